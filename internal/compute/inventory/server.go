@@ -1,0 +1,109 @@
+package inventory
+
+import "time"
+
+// State is Nova's vm_state.
+type State string
+
+// The states that Lifeboat tells apart.
+const (
+	Active  State = "active"
+	Stopped State = "stopped"
+	Error   State = "error"
+)
+
+// GuestPower is Nova's power_state, which is stale while the host is down.
+type GuestPower int
+
+// The power states that Lifeboat tells apart.
+const (
+	GuestUnknown  GuestPower = 0
+	GuestRunning  GuestPower = 1
+	GuestShutdown GuestPower = 4
+)
+
+// Server is one instance.
+type Server struct {
+	ID       string
+	Name     string
+	Host     string // Service.Host
+	State    State
+	Task     string // Nova's task_state; empty when idle
+	Power    GuestPower
+	Launched bool
+	Locked   bool
+	// PinnedZone is empty when the server is not pinned or Nova is too old to say.
+	PinnedZone string
+	ImageID    string // empty when booted from a volume
+	Flavor     Flavor
+	Metadata   map[string]string
+	Tags       []string
+	UpdatedAt  time.Time
+}
+
+// Flavor is the copy that the server took when it was built or resized.
+type Flavor struct {
+	Name        string
+	VCPUs       int64
+	RAMMiB      int64
+	RootGiB     int64
+	EphemeralGB int64
+	SwapMiB     int64
+	Specs       map[string]string
+}
+
+// Image holds the marks that an operator can put on an image.
+type Image struct {
+	ID         string
+	Tags       []string
+	Properties map[string]string // the top-level fields that hold text
+}
+
+// GroupPolicy is a server group's policy.
+type GroupPolicy string
+
+// The policies that can forbid a move.
+const (
+	Affinity     GroupPolicy = "affinity"
+	AntiAffinity GroupPolicy = "anti-affinity"
+)
+
+// Group is a server group.
+type Group struct {
+	ID         string
+	Name       string
+	Policy     GroupPolicy
+	MaxPerHost int // at least 1 under AntiAffinity
+	Members    []string
+}
+
+// Hard reports whether Nova refuses a move that breaks the policy.
+func (g Group) Hard() bool { return g.Policy == Affinity || g.Policy == AntiAffinity }
+
+// Migration is Nova's record of one evacuation.
+type Migration struct {
+	ID       int64 // rises with time among the records of one source
+	ServerID string
+	Dest     string // empty until the destination has claimed the server
+	Status   string // accepted, pre-migrating, done, completed, error or failed
+}
+
+// Open reports that Nova has not ended the migration.
+func (m Migration) Open() bool { return !m.Landed() && !m.Failed() }
+
+// Landed is necessary for success but not enough: the server must also have a new host.
+func (m Migration) Landed() bool { return m.Status == "done" || m.Status == "completed" }
+
+// Failed reports that Nova gave up on the migration.
+func (m Migration) Failed() bool {
+	return m.Status == "error" || m.Status == "failed" || m.Status == "cancelled"
+}
+
+// Action is one entry of a server's action log.
+type Action struct {
+	Name      string // such as stop, start, reboot or evacuate
+	RequestID string
+	ByUser    bool // false when Nova did it by itself
+	Failed    bool
+	At        time.Time
+}

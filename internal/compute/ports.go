@@ -1,0 +1,67 @@
+package compute
+
+import (
+	"context"
+	"net/netip"
+
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/fence"
+)
+
+// Cloud is OpenStack. Calls are safe to make at once, each ends within a
+// bounded time, and no write is ever repeated inside one. Errors name cause
+// and remedy, and wrap the errors of package inventory where those apply.
+type Cloud interface {
+	Services(ctx context.Context) (inventory.Services, error)
+	// UpdateService makes the whole change in one request and returns the new row.
+	UpdateService(ctx context.Context, id string, change inventory.ServiceChange) (inventory.Service, error)
+	Hypervisors(ctx context.Context) ([]inventory.Hypervisor, error)
+	Aggregates(ctx context.Context) ([]inventory.Aggregate, error)
+	Groups(ctx context.Context) ([]inventory.Group, error)
+	Image(ctx context.Context, id string) (inventory.Image, error)
+
+	// Providers leaves out nodes with no free memory.
+	Providers(ctx context.Context) ([]inventory.Provider, error)
+	// Allocations returns the providers on which a server holds resources.
+	Allocations(ctx context.Context, serverID string) ([]string, error)
+
+	// ServersOn lists every project's servers. A down cell makes it empty.
+	ServersOn(ctx context.Context, host string) ([]inventory.Server, error)
+	// Server fails, but not with ErrNotFound, when the server's cell is down.
+	Server(ctx context.Context, id string) (inventory.Server, error)
+	// GuestRuns asks the hypervisor itself, whose host must be up. A missing
+	// or stopped domain is false with no error.
+	GuestRuns(ctx context.Context, id string) (bool, error)
+	// Actions returns a server's latest actions, newest first.
+	Actions(ctx context.Context, serverID string) ([]inventory.Action, error)
+	// Cause says in one line why an action failed, or nothing if Nova does not tell.
+	Cause(ctx context.Context, serverID, requestID string) (string, error)
+	// Evacuations returns the records from a source whose ID is above after, newest first.
+	Evacuations(ctx context.Context, source string, after int64) ([]inventory.Migration, error)
+
+	// Evacuate is not idempotent. The server keeps its state, running or
+	// stopped. With an empty dest Nova chooses; a named one is never forced.
+	Evacuate(ctx context.Context, id, dest string) error
+	Start(ctx context.Context, id string) error
+	Stop(ctx context.Context, id string) error
+	HardReboot(ctx context.Context, id string) error
+}
+
+// Prober asks kernels whether they are alive.
+type Prober interface {
+	// Probe asks every address once and says which had answered when all had,
+	// or when ctx ended. An error means that the round says nothing of any host.
+	Probe(ctx context.Context, addrs []netip.Addr) ([]bool, error)
+}
+
+// Fencer is one host's fence devices, in levels. Calls are safe to make at once.
+type Fencer interface {
+	// Fence tries the levels in order until one reads off after an off command.
+	Fence(ctx context.Context) (fence.Proof, error)
+	// Read says Off only if every device of the level does, and On if any does.
+	Read(ctx context.Context, level int) (fence.Power, error)
+	// PowerOn undoes a fence that ended at level, retrying until a read says on.
+	PowerOn(ctx context.Context, level int) error
+	// String names the devices. A change of it means other devices.
+	String() string
+}

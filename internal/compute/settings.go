@@ -1,0 +1,40 @@
+package compute
+
+import (
+	"net/netip"
+
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+)
+
+// Settings is everything that a reload can change. Host names in it are as the
+// operator wrote them, short or full.
+type Settings struct {
+	Cloud   Cloud
+	Prober  Prober // nil turns probes off
+	Fencers map[string]Fencer
+	// Addresses are probed beside each host's hypervisor address.
+	Addresses map[string][]netip.Addr
+	Policy    Policy
+}
+
+// Policy is the operator's choices.
+type Policy struct {
+	Detect  detect.Policy
+	Recover recovery.Policy
+	Move    move.Policy
+}
+
+// DefaultPolicy returns the policy of an empty configuration.
+func DefaultPolicy() Policy {
+	return Policy{Detect: detect.DefaultPolicy(), Recover: recovery.DefaultPolicy(), Move: move.DefaultPolicy()}
+}
+
+// Self identifies the machine that runs Lifeboat, which is never fenced and is no witness.
+type Self struct {
+	Name     string // host name
+	ServerID string // when Lifeboat runs in a Nova server
+	// Owns reports whether an address is this machine's. Nil means none is.
+	Owns func(netip.Addr) bool
+}

@@ -1,0 +1,33 @@
+// Package fence powers a host off and proves it.
+package fence
+
+import "context"
+
+// Power is what a device says of its host's supply.
+type Power string
+
+// Anything but a plain "on" or "off" from the device is Unknown.
+const (
+	Unknown Power = "unknown"
+	On      Power = "on"
+	Off     Power = "off"
+)
+
+// Device controls one host's supply. Errors name cause and remedy, and hold no secret.
+type Device interface {
+	// State reads the device afresh. With an error the answer is Unknown.
+	State(ctx context.Context) (Power, error)
+	// Off asks for a hard power-off and is safe to repeat. Nil means accepted;
+	// only State proves off.
+	Off(ctx context.Context) error
+	// On is the reverse of Off, on the same terms.
+	On(ctx context.Context) error
+	// String names the device for people, such as "ipmi 10.1.0.11:623".
+	String() string
+}
+
+// Proof says which level read off after an off command.
+type Proof struct {
+	Level  int    // index into the host's levels
+	Device string // the level's devices, for people
+}
