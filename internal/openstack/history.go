@@ -1,0 +1,76 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"slices"
+
+	"lifeboat/internal/compute/inventory"
+)
+
+// latest is the length of a first page of records, which are read often and seldom new.
+const latest = "50"
+
+type actionRow struct {
+	Name      string    `json:"action"`
+	RequestID string    `json:"request_id"`
+	UserID    string    `json:"user_id"`
+	Message   string    `json:"message"` // "Error", or null
+	At        timestamp `json:"start_time"`
+	Events    []struct {
+		Result  string `json:"result"`
+		Details string `json:"details"`
+	} `json:"events"`
+}
+
+// Actions returns a server's latest actions, newest first.
+func (c *Client) Actions(ctx context.Context, serverID string) ([]inventory.Action, error) {
+	r := novaGet("list the server's actions", serverPath(serverID)+"/os-instance-actions", url.Values{"limit": {latest}})
+	rows, err := field[[]actionRow](ctx, c, r, "instanceActions")
+	if err != nil {
+		return nil, err
+	}
+	return convert(rows, func(r actionRow) inventory.Action {
+		return inventory.Action{Name: r.Name, RequestID: r.RequestID, ByUser: r.UserID != "", Failed: r.Message != "", At: r.At.Time}
+	}), nil
+}
+
+// Cause says in one line why an action failed, or nothing if Nova does not tell.
+func (c *Client) Cause(ctx context.Context, serverID, requestID string) (string, error) {
+	r := novaGet("read the server's action", serverPath(serverID)+"/os-instance-actions/"+url.PathEscape(requestID), nil)
+	action, err := field[actionRow](ctx, c, r, "instanceAction")
+	if err != nil {
+		return "", err
+	}
+	for _, event := range action.Events {
+		if event.Result == "Error" && event.Details != "" {
+			return oneLine(event.Details), nil
+		}
+	}
+	return "", nil
+}
+
+type migrationRow struct {
+	ID       int64  `json:"id"`
+	ServerID string `json:"instance_uuid"`
+	Dest     string `json:"dest_compute"`
+	Status   string `json:"status"`
+}
+
+// Evacuations returns the records from a source whose ID is above after, newest first.
+func (c *Client) Evacuations(ctx context.Context, source string, after int64) ([]inventory.Migration, error) {
+	// changes-since would be cheaper, but it hides records that were never updated.
+	r := novaGet("list evacuations", "/os-migrations",
+		url.Values{"migration_type": {"evacuation"}, "source_compute": {source}, "limit": {latest}})
+	old := func(r migrationRow) bool { return r.ID <= after }
+	// Nova sorts by the clocks of its API nodes, so IDs may be a little out of
+	// order: read whole pages, and stop at one that ends with an old record.
+	rows, err := list(ctx, c, r, "migrations", func(page []migrationRow) bool { return old(page[len(page)-1]) })
+	if err != nil {
+		return nil, err
+	}
+	rows = slices.DeleteFunc(rows, old)
+	slices.SortFunc(rows, func(a, b migrationRow) int { return cmp.Compare(b.ID, a.ID) })
+	return convert(rows, func(r migrationRow) inventory.Migration { return inventory.Migration(r) }), nil
+}
