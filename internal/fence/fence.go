@@ -1,7 +1,13 @@
 // Package fence powers a host off and proves it.
 package fence
 
-import "context"
+import (
+	"context"
+	"errors"
+)
+
+// ErrLogin is wrapped by a device whose credentials were refused.
+var ErrLogin = errors.New("login refused")
 
 // Power is what a device says of its host's supply.
 type Power string
@@ -24,6 +30,12 @@ type Device interface {
 	On(ctx context.Context) error
 	// String names the device for people, such as "ipmi 10.1.0.11:623".
 	String() string
+}
+
+// Tracker is a Device whose commands can fail after they were accepted.
+type Tracker interface {
+	// Failure says why the latest accepted command failed. Nil means not known to have.
+	Failure(ctx context.Context) error
 }
 
 // Proof says which level read off after an off command.

@@ -1,0 +1,100 @@
+package fence
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Most BMCs show a change at once. The rest are read no faster than they can bear.
+const (
+	firstPoll   = 100 * time.Millisecond
+	slowestPoll = time.Second
+)
+
+type level []*guarded
+
+func (l level) String() string {
+	names := make([]string, len(l))
+	for i, g := range l {
+		names[i] = g.device.String()
+	}
+	return strings.Join(names, " + ")
+}
+
+func (l level) read(ctx context.Context) (Power, error) {
+	powers, errs := make([]Power, len(l)), make(failures, len(l))
+	var wg sync.WaitGroup
+	for i, g := range l {
+		wg.Go(func() { powers[i], errs[i] = g.state(ctx) })
+	}
+	wg.Wait()
+	switch {
+	case slices.Contains(powers, On):
+		return On, nil
+	case slices.Contains(powers, Unknown):
+		return Unknown, slices.DeleteFunc(errs, func(err error) bool { return err == nil }).orNil()
+	}
+	return Off, nil
+}
+
+// switchOff returns nil once every device reads off in the same round of reads.
+func (l level) switchOff(ctx context.Context, timeout time.Duration) error {
+	changes := l.drive(ctx, timeout, change{want: Off}, func(changes []*change) bool {
+		return slices.ContainsFunc(changes, (*change).hopeless) || !slices.ContainsFunc(changes, (*change).waiting)
+	})
+	cutShort := slices.ContainsFunc(changes, (*change).hopeless)
+	var failed failures
+	for _, c := range changes {
+		if !c.done() && (c.hopeless() || !cutShort) {
+			failed = append(failed, c.explain(timeout))
+		}
+	}
+	return failed.orNil()
+}
+
+// switchOn goes on with the other devices when one fails. Those that may be
+// booting are waited for, and excused if they never answer.
+func (l level) switchOn(ctx context.Context, timeout time.Duration, booting bool) error {
+	changes := l.drive(ctx, timeout, change{want: On, booting: booting}, func(changes []*change) bool {
+		return !slices.ContainsFunc(changes, (*change).waiting)
+	})
+	var failed failures
+	for _, c := range changes {
+		if excused := booting && c.heard.IsZero(); !c.done() && !excused {
+			failed = append(failed, c.explain(timeout))
+		}
+	}
+	return failed.orNil()
+}
+
+// drive steps a copy of plan for each device, in rounds, until over or out of time.
+func (l level) drive(ctx context.Context, timeout time.Duration, plan change, over func([]*change) bool) []*change {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	changes := make([]*change, len(l))
+	for i, g := range l {
+		c := plan
+		c.guarded, c.power, c.began = g, Unknown, time.Now()
+		changes[i] = &c
+	}
+	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
+		var wg sync.WaitGroup
+		for _, c := range changes {
+			if !c.hopeless() {
+				wg.Go(func() { c.step(ctx) })
+			}
+		}
+		wg.Wait()
+		if over(changes) {
+			return changes
+		}
+		select {
+		case <-ctx.Done():
+			return changes
+		case <-time.After(pause):
+		}
+	}
+}
