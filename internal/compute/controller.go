@@ -1,15 +1,28 @@
 // Package compute is the loop that recovers failed compute hosts: observe, decide, record, act.
+//
+// One goroutine owns all state. I/O runs beside it as tasks, whose results come
+// back through its inbox; only the store is written on the loop itself, so that
+// nothing is sent before it is recorded.
 package compute
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"lifeboat/internal/compute/recovery"
-	"lifeboat/internal/fence"
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/reason"
 	"lifeboat/internal/store"
+)
+
+const (
+	tickEvery = 250 * time.Millisecond
+	// hungAfter is how long the loop may miss its ticks before it counts as hung.
+	hungAfter = 15 * time.Second
 )
 
 // Options are fixed for a controller's life, except for Settings.
@@ -26,55 +39,148 @@ type Options struct {
 
 // Controller runs the loop. Its methods are safe to call at once. A request
 // that is turned down returns a *reason.Refusal. Hosts may be named short or in full.
-type Controller struct{}
+type Controller struct {
+	store  store.Store
+	self   Self
+	dryRun bool
+	log    *slog.Logger
+	notify func(Event)
 
-var errUnbuilt = errors.New("not built yet")
+	inbox   chan func()
+	done    chan struct{}
+	workers sync.WaitGroup
+	health  atomic.Pointer[health]
+
+	// The rest belongs to the loop.
+	ctx      context.Context
+	settings Settings
+	hosts    map[string]*host
+	sorted   []*host        // those that are not Ironic's, by name
+	evidence []*detect.Host // those of sorted whose hypervisor is known
+	topology *topology
+	layout   *layout
+	pauses   map[string]Pause
+	history  []pastIncident
+
+	polling, mapping, probing task
+	observed                  time.Time
+	pollCost                  time.Duration // of the last poll that was answered
+	schedulersUp              int
+	remap                     bool // a host has appeared that the topology lacks
+	urgent                    bool // a verdict waits for the next poll
+	routineReads              int
+
+	holds []reason.Reason
+	// blocked says why Nova could not take a move.
+	blocked  reason.Reason
+	storeErr error
+	// blind is true while Placement may not be read.
+	blind bool
+}
+
+// health is what the loop publishes for callers that must not wait for it.
+type health struct {
+	ticked  time.Time
+	unready error
+}
+
+var errStarting = errors.New("Nova has not been read yet") //nolint:staticcheck // Nova is a name
 
 // New loads the stored records.
-func New(ctx context.Context, o Options) (*Controller, error) { return nil, errUnbuilt }
+func New(ctx context.Context, o Options) (*Controller, error) {
+	c := &Controller{
+		store: o.Store, self: o.Self, dryRun: o.DryRun, log: o.Log, notify: o.Notify, settings: o.Settings,
+		inbox: make(chan func(), 256), done: make(chan struct{}),
+		hosts: map[string]*host{}, pauses: map[string]Pause{},
+	}
+	c.health.Store(&health{ticked: time.Now(), unready: errStarting})
+	if err := c.loadRecords(ctx); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Controller) addHost(name string) *host {
+	if c.hosts[name] == nil {
+		c.hosts[name] = &host{Host: detect.Host{Name: name}, jitter: jitter(name)}
+	}
+	return c.hosts[name]
+}
 
 // Run works until ctx ends, and returns when all its goroutines have. What is unfinished stays resumable.
-func (c *Controller) Run(ctx context.Context) {}
+func (c *Controller) Run(ctx context.Context) {
+	c.ctx = ctx
+	defer c.workers.Wait()
+	defer close(c.done)
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		c.tick(time.Now())
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		case f := <-c.inbox:
+			f()
+		}
+		// One tick serves everything that has arrived.
+		for range len(c.inbox) {
+			(<-c.inbox)()
+		}
+	}
+}
+
+// ask runs f on the loop and returns its result.
+func ask[T any](ctx context.Context, c *Controller, f func(now time.Time) (T, error)) (T, error) {
+	type answer struct {
+		value T
+		err   error
+	}
+	answers := make(chan answer, 1)
+	request := func() {
+		// A caller that has given up was told that nothing happened.
+		if ctx.Err() == nil {
+			value, err := f(time.Now())
+			answers <- answer{value, err}
+		}
+	}
+	var zero T
+	for inbox := c.inbox; ; {
+		select {
+		case inbox <- request:
+			inbox = nil
+		case a := <-answers:
+			return a.value, a.err
+		case <-c.done:
+			return zero, errors.New("the daemon is stopping")
+		case <-ctx.Done():
+			return zero, fmt.Errorf("the controller did not answer: %w", ctx.Err())
+		}
+	}
+}
 
 // Reload replaces the settings.
-func (c *Controller) Reload(ctx context.Context, s Settings) error { return errUnbuilt }
+func (c *Controller) Reload(ctx context.Context, s Settings) error {
+	_, err := ask(ctx, c, func(time.Time) (struct{}, error) {
+		c.settings, c.remap = s, true
+		c.probing.stop()
+		c.arrange()
+		return struct{}{}, nil
+	})
+	return err
+}
 
 // Live fails when the loop has hung. It never blocks.
-func (c *Controller) Live() error { return errUnbuilt }
+func (c *Controller) Live() error {
+	if idle := time.Since(c.health.Load().ticked); idle > hungAfter {
+		return fmt.Errorf("the loop has not run for %s; check the store's disk, and restart Lifeboat", idle.Round(time.Second))
+	}
+	return nil
+}
 
 // Ready fails when Nova or the store does not answer. It never blocks.
-func (c *Controller) Ready() error { return errUnbuilt }
-
-// Status returns the present view.
-func (c *Controller) Status(ctx context.Context) (Status, error) { return Status{}, errUnbuilt }
-
-// Incidents returns the open incidents and the history, newest first.
-func (c *Controller) Incidents(ctx context.Context) ([]recovery.Incident, error) {
-	return nil, errUnbuilt
-}
-
-// Pause leaves a host alone, or all hosts if host is empty, for d or, if d is zero, until Resume.
-func (c *Controller) Pause(ctx context.Context, host string, d time.Duration, by string) (Pause, error) {
-	return Pause{}, errUnbuilt
-}
-
-// Resume ends the pause of a host, or the pause of all hosts if host is empty.
-func (c *Controller) Resume(ctx context.Context, host, by string) error { return errUnbuilt }
-
-// Recover treats a host as failed, whatever the holds. One that shows life needs force.
-// On an open incident it gives failed servers new attempts.
-func (c *Controller) Recover(ctx context.Context, host string, force bool, by string) (recovery.Incident, error) {
-	return recovery.Incident{}, errUnbuilt
-}
-
-// ConfirmOff takes an operator's word as proof that a host, or every host of a
-// zone or aggregate, is off. Exactly one of host and domain is set. It returns the hosts.
-func (c *Controller) ConfirmOff(ctx context.Context, host, domain, by string) ([]string, error) {
-	return nil, errUnbuilt
-}
-
-// Power reads or switches a host's supply and returns what it then reads, which
-// can take minutes. Switching off a host with running servers needs force.
-func (c *Controller) Power(ctx context.Context, host string, req PowerRequest, force bool, by string) (fence.Power, error) {
-	return fence.Unknown, errUnbuilt
+func (c *Controller) Ready() error {
+	if err := c.Live(); err != nil {
+		return err
+	}
+	return c.health.Load().unready
 }

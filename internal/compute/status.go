@@ -98,7 +98,7 @@ type Event struct {
 	Host     string        `json:"host"`
 	Opened   time.Time     `json:"opened"` // when the host fell silent
 	Step     recovery.Step `json:"step"`
-	// Entered is true when the step began its phase.
+	// Entered is true when the step began its phase, or the server its status.
 	Entered bool `json:"entered,omitempty"`
 	// Server is set when the event is about one server. Step then holds its reason.
 	Server *move.Move `json:"server,omitempty"`

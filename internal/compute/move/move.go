@@ -5,6 +5,7 @@ package move
 import (
 	"time"
 
+	"lifeboat/internal/compute/placement"
 	"lifeboat/internal/reason"
 )
 
@@ -12,6 +13,8 @@ import (
 type Status string
 
 const (
+	// Queued servers can move, and wait only for their turn.
+	Queued Status = "queued"
 	// Waiting servers will move when their reason clears.
 	Waiting Status = "waiting"
 	// Moving servers have a request that was sent, or may have been, and has not ended.
@@ -49,5 +52,116 @@ type Move struct {
 
 // Tracking is what the mover needs to pick a move up after a restart.
 type Tracking struct {
-	SentAt time.Time `json:"sent_at,omitzero"`
+	// Base is a migration ID. Nova's records up to it are history.
+	Base int64 `json:"base,omitempty"`
+	// Seen counts the server's records above Base just before the latest request.
+	// One more shows that the request arrived.
+	Seen int `json:"seen,omitempty"`
+	// Abandoned counts its records that Nova leaves open though nothing works on them.
+	Abandoned int `json:"abandoned,omitempty"`
+	// Lost lists the destinations that died under it.
+	Lost []string `json:"lost,omitempty"`
+	// Undelivered is a lost destination that would still find the request in its queue.
+	Undelivered string `json:"undelivered,omitempty"`
+
+	SentAt   time.Time `json:"sent_at,omitzero"`
+	Accepted bool      `json:"accepted,omitempty"`
+	// ClaimedAt is when Placement was first known to count it at its destination.
+	ClaimedAt time.Time `json:"claimed_at,omitzero"`
+	// ReadAt is the server's updated time, on Nova's clock, in the read that led to the
+	// request. It is zero for a request that was not ours.
+	ReadAt time.Time `json:"read_at,omitzero"`
+	// Fits counts the hosts that had room at the latest request.
+	Fits int `json:"fits,omitempty"`
+
+	NotBefore time.Time `json:"not_before,omitzero"`
+	// BusySince is when it was first seen with a task that is not ours.
+	BusySince time.Time `json:"busy_since,omitzero"`
+	// Nudges counts the starts, reboots or stops sent since Status last changed.
+	Nudges int `json:"nudges,omitempty"`
+	// Settled means that the host is back and nothing more will be done for the server.
+	Settled bool `json:"settled,omitempty"`
 }
+
+func (m *Move) set(now time.Time, status Status, why reason.Reason) {
+	if m.Status != status {
+		m.Status, m.Since, m.Tracking.Nudges = status, now, 0
+	}
+	m.Reason = why
+}
+
+// Gone reports that the server has left the host for good.
+func (m Move) Gone() bool { return m.Status == Moved || m.Status == Deleted }
+
+// atRest reports that the server is on the host, with no request of ours under way.
+func (m Move) atRest() bool {
+	return m.Status == Queued || m.Status == Waiting || m.Status == Left || m.Status == Failed
+}
+
+// Movable reports that the server would leave its host, given room.
+func (m Move) Movable() bool {
+	return m.Status == Queued || m.Status == Waiting && m.Reason.Code == placement.NoRoom
+}
+
+// InFlight reports that Nova has, or may have, an open record for the server.
+// Its source must not boot, or Nova's cleanup would destroy the guest.
+func (m Move) InFlight() bool {
+	return m.Status == Moving || m.Tracking.Abandoned > 0 && m.Movable()
+}
+
+// BoundFor returns the known hosts, other than its own, that could still rebuild the server.
+func (m Move) BoundFor() []string {
+	var hosts []string
+	if m.Status == Moving && m.Dest != "" {
+		hosts = append(hosts, m.Dest)
+	}
+	if m.InFlight() && m.Tracking.Undelivered != "" {
+		hosts = append(hosts, m.Tracking.Undelivered)
+	}
+	return hosts
+}
+
+// Unfinished reports that there is more to do for the server, now or when its host returns.
+func (m Move) Unfinished() bool {
+	switch {
+	case m.Gone() || m.Tracking.Settled:
+		return false
+	case m.Status == Left:
+		return m.WasRunning
+	}
+	return true
+}
+
+// Count counts the moves that match.
+func Count(moves []Move, match func(Move) bool) int {
+	n := 0
+	for _, m := range moves {
+		if match(m) {
+			n++
+		}
+	}
+	return n
+}
+
+// Is matches one status.
+func Is(s Status) func(Move) bool { return func(m Move) bool { return m.Status == s } }
+
+// Command is one request to Nova about one server.
+type Command struct {
+	Verb     Verb
+	ServerID string
+	Dest     string
+	// Sent tells this request from a later one for the same server.
+	Sent time.Time
+}
+
+// Verb is what a Command asks.
+type Verb string
+
+// The verbs. Only Evacuate is unsafe to repeat.
+const (
+	Evacuate   Verb = "evacuate"
+	Start      Verb = "start"
+	Stop       Verb = "stop"
+	HardReboot Verb = "reboot"
+)

@@ -2,9 +2,14 @@
 package recovery
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"lifeboat/internal/compute/move"
+	"lifeboat/internal/fence"
 	"lifeboat/internal/reason"
 )
 
@@ -34,6 +39,40 @@ type Incident struct {
 	// StepsDropped counts steps cut from the middle to bound the record.
 	StepsDropped int         `json:"steps_dropped,omitempty"`
 	Servers      []move.Move `json:"servers"`
+
+	// Proof is set only while the host is known to be stopped.
+	Proof *Proof `json:"proof,omitempty"`
+	// FencedAt is when the host was first proven stopped.
+	FencedAt time.Time `json:"fenced_at,omitzero"`
+	// SilentAt is when the host was last found failed or stopped. A heartbeat after it is a return.
+	SilentAt time.Time `json:"silent_at,omitzero"`
+	// Order asks for a fence whatever the witnesses say.
+	Order *Order `json:"order,omitempty"`
+	// PowerOwed means that we switched Level off and have not seen the host on since.
+	PowerOwed bool `json:"power_owed,omitempty"`
+	Level     int  `json:"level,omitempty"`
+	// ForcedDown means that Nova's forced-down flag is ours to clear.
+	ForcedDown bool `json:"forced_down,omitempty"`
+	// Adopted is set when the incident was rebuilt from Nova's markers, to when
+	// the last request of the forgotten one can have arrived.
+	Adopted time.Time `json:"adopted_until,omitzero"`
+}
+
+// Proof is the evidence that a host has stopped.
+type Proof struct {
+	At time.Time `json:"at"`
+	// Device read off. Without one, the proof is an operator's word.
+	Device string `json:"device,omitempty"`
+	Level  int    `json:"level,omitempty"`
+	By     string `json:"by,omitempty"`
+}
+
+// Order is a request for a fence that lapses, so that it cannot hit a host that has long recovered.
+type Order struct {
+	At    time.Time `json:"at"`
+	Until time.Time `json:"until"`
+	// By is the operator. Without one, the host came on by itself during its recovery.
+	By string `json:"by,omitempty"`
 }
 
 // Step is one line of an incident's timeline.
@@ -41,4 +80,88 @@ type Step struct {
 	At    time.Time `json:"at"`
 	Phase Phase     `json:"phase"`
 	reason.Reason
+}
+
+// maxSteps bounds a timeline. Its start and its end are kept.
+const maxSteps = 100
+
+// Note returns the incident in a phase, with a step unless the last one says the same.
+func (inc Incident) Note(now time.Time, phase Phase, why reason.Reason) Incident {
+	inc.Phase = phase
+	if n := len(inc.Steps); n > 0 && inc.Steps[n-1].Phase == phase && inc.Steps[n-1].Code == why.Code {
+		return inc
+	}
+	// Incidents are values: earlier copies must not see the new step.
+	inc.Steps = append(slices.Clip(inc.Steps), Step{At: now, Phase: phase, Reason: why})
+	if len(inc.Steps) > maxSteps {
+		inc.Steps = slices.Delete(inc.Steps, maxSteps/2, maxSteps/2+1)
+		inc.StepsDropped++
+	}
+	return inc
+}
+
+// Open begins an incident for a host that has been silent since opened.
+func Open(now, opened time.Time, host string, why reason.Reason) Incident {
+	inc := Incident{ID: now.UTC().Format("20060102-150405-") + host, Host: host, Opened: opened, SilentAt: now, Servers: []move.Move{}}
+	return inc.Note(opened, Suspect, why)
+}
+
+// Proved returns the incident after a fence level has read off.
+func (inc Incident) Proved(now time.Time, p fence.Proof) Incident {
+	inc.PowerOwed, inc.Level = true, max(inc.Level, p.Level)
+	return inc.stopped(Proof{At: now, Device: p.Device, Level: p.Level}, reason.New("fenced", "%s reads off", p.Device))
+}
+
+// Confirmed returns the incident after an operator has said that the host is off.
+// Switching it on again is then the operator's business too.
+func (inc Incident) Confirmed(now time.Time, by string) Incident {
+	inc.PowerOwed = false
+	return inc.stopped(Proof{At: now, By: by}, reason.New("confirmed-off", "%s confirmed that the host is off", by))
+}
+
+func (inc Incident) stopped(p Proof, why reason.Reason) Incident {
+	if inc.FencedAt.IsZero() {
+		inc.FencedAt = p.At
+	}
+	inc.Proof, inc.SilentAt, inc.Order = &p, p.At, nil
+	inc.Servers = move.Reopen(p.At, inc.Servers)
+	return inc.Note(p.At, Fenced, why)
+}
+
+// orderLasts outlasts the slowest fence.
+const orderLasts = 10 * time.Minute
+
+// Ordered returns the incident after an operator has asked for recovery.
+func (inc Incident) Ordered(now time.Time, by string) Incident {
+	inc.Servers = move.Retry(now, inc.Servers)
+	why := reason.New("ordered", "%s asked for recovery", by)
+	if inc.Proof != nil {
+		return inc.Note(now, Moving, why)
+	}
+	inc.Order = &Order{At: now, Until: now.Add(orderLasts), By: by}
+	return inc.Note(now, Fencing, why)
+}
+
+// Released returns the incident with its proof given up, because an operator is switching the host on.
+func (inc Incident) Released(now time.Time, by string) Incident {
+	inc.Proof, inc.Order, inc.PowerOwed = nil, nil, false
+	return inc.Note(now, Rejoining, reason.New("released", "%s is powering the host on", by))
+}
+
+// Close returns the incident ended.
+func (inc Incident) Close(now time.Time, why reason.Reason) Incident {
+	inc.Closed = now
+	return inc.Note(now, Healthy, why)
+}
+
+// Outcome counts the servers by status, such as "9 moved, 1 restarted".
+func (inc Incident) Outcome() string {
+	var parts []string
+	for _, s := range []move.Status{move.Moved, move.Restarted, move.Moving, move.Stopping, move.Restarting,
+		move.Queued, move.Waiting, move.Failed, move.Left, move.Deleted} {
+		if n := move.Count(inc.Servers, move.Is(s)); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, s))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "no servers")
 }

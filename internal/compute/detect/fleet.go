@@ -1,0 +1,125 @@
+package detect
+
+import (
+	"slices"
+	"time"
+
+	"lifeboat/internal/reason"
+)
+
+// together is how close two hosts' probes must fall silent to suggest one cause.
+const together = 5 * time.Second
+
+// fleet is what the other hosts add to the evidence on one.
+type fleet struct {
+	now    time.Time
+	policy Policy
+	pace   time.Duration
+	hold   reason.Reason
+	// Sorted times at which hosts not known to be off fell silent.
+	lostProbes, lostBeats []time.Time
+	// cuts are the lostProbes of hosts whose heartbeats go on.
+	cuts      []time.Time
+	answering int
+}
+
+// Assess sets each host's Verdict. It takes the holds that the caller knows of,
+// and returns them with those that the evidence adds.
+func Assess(now time.Time, hosts []*Host, holds []reason.Reason, p Policy) []reason.Reason {
+	f := fleet{now: now, policy: p, pace: typicalPace(hosts)}
+	var total, down int
+	for _, h := range hosts {
+		h.read(now, f.pace)
+		f.add(h)
+		// Hosts that an admin took out say nothing about the cloud's health.
+		if h.Heartbeat.Known && !h.Parked {
+			total++
+			if h.signs.down() {
+				down++
+			}
+		}
+	}
+	for _, times := range [][]time.Time{f.lostProbes, f.lostBeats, f.cuts} {
+		slices.SortFunc(times, time.Time.Compare)
+	}
+	if limit := p.MaxDown.Of(total); down > limit {
+		holds = append(holds, reason.New("too-many-down", "%d of %d hosts are silent, and max_down allows %d", down, total, limit).
+			Fix("check the message bus, the conductors and the network; if the hosts are really dead, run `lifeboat host recover HOST` for each"))
+	}
+	if len(holds) > 0 {
+		f.hold = holds[0]
+	}
+	for _, h := range hosts {
+		if !f.hold.IsZero() || !h.Hold.IsZero() || !h.Heartbeat.Known {
+			h.CountAfresh(now)
+		}
+		h.Verdict = f.judge(h)
+		switch {
+		case !h.Heartbeat.Known || h.signs.down() || h.Heartbeat.Last().IsZero():
+			h.steady = time.Time{}
+		case h.steady.IsZero():
+			h.steady = now
+		}
+	}
+	return holds
+}
+
+func (f *fleet) add(h *Host) {
+	s := h.signs
+	if s.answering {
+		f.answering++
+	}
+	if s.off || h.Recovering {
+		return
+	}
+	if s.overdue && h.Heartbeat.Known {
+		f.lostBeats = append(f.lostBeats, h.Heartbeat.since)
+	}
+	if !s.lostAt.IsZero() {
+		f.lostProbes = append(f.lostProbes, s.lostAt)
+		if s.cut && !s.overdue {
+			f.cuts = append(f.cuts, s.lostAt)
+		}
+	}
+}
+
+// typicalPace is the median of the hosts' heartbeat intervals; zero until one is known.
+func typicalPace(hosts []*Host) time.Duration {
+	const sample = 101
+	paces := make([]time.Duration, 0, sample)
+	for _, h := range hosts {
+		if h.Heartbeat.pace > 0 {
+			if paces = append(paces, h.Heartbeat.pace); len(paces) == sample {
+				break
+			}
+		}
+	}
+	if len(paces) == 0 {
+		return 0
+	}
+	slices.Sort(paces)
+	return paces[len(paces)/2]
+}
+
+// near counts the sorted times that lie within d of t.
+func near(times []time.Time, t time.Time, d time.Duration) int {
+	from, _ := slices.BinarySearchFunc(times, t.Add(-d), time.Time.Compare)
+	to, _ := slices.BinarySearchFunc(times, t.Add(d+1), time.Time.Compare)
+	return to - from
+}
+
+// shared reports that another powered-on host fell silent with this one.
+func (f *fleet) shared(h *Host) bool {
+	self := 1
+	if h.Recovering {
+		self = 0
+	}
+	// Heartbeats are out of step, so one cause stops them over a whole interval.
+	return near(f.lostProbes, h.signs.lostAt, together) > self ||
+		h.signs.overdue && near(f.lostBeats, h.Heartbeat.since, f.pace+together) > self
+}
+
+// isolated reports that the silence of this host's probes is probably ours.
+func (f *fleet) isolated(h *Host) bool {
+	return !h.signs.lostAt.IsZero() && (f.answering == 0 && len(f.lostProbes) > 1 || near(f.cuts, h.signs.lostAt, together) > 1)
+}

@@ -1,0 +1,122 @@
+package compute
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
+)
+
+// host is all that the loop knows of one compute host.
+type host struct {
+	detect.Host
+	// node is nil until Nova has shown the host's hypervisor, and so that it is not Ironic's.
+	node   *inventory.Hypervisor
+	ironic bool
+	listed time.Time // when Nova last listed it
+	wrote  time.Time // when our last update of its service ended
+
+	fencer Fencer
+	device string // fencer's name
+	jitter time.Duration
+	// feed is the reading of a later fence level, while that is what keeps the host off.
+	feed detect.Power
+
+	// memo is what was last stored of the host between incidents.
+	memo     memo
+	failures []time.Time
+
+	// incident is the open one, and stored is the same as the store has it.
+	incident, stored *recovery.Incident
+	decision         recovery.Decision
+	proofHeld        time.Time
+	inbound          int
+
+	// survey is the latest full one. It is tracked once, and leads to requests at most once.
+	survey           *move.Survey
+	tracked, planned bool
+	surveyEnded      time.Time
+	surveyedBack     bool // it asked what restarting in place needs
+	// unopened holds the servers of a failed host that has no incident yet.
+	unopened []move.Move
+
+	reading, fencing, switching, updating, surveying task
+	// manual counts the operators' power commands under way.
+	manual int
+
+	shown    HostState
+	why      reason.Reason
+	since    time.Time
+	troubled string // the code of the device trouble last logged
+}
+
+func (h *host) flags() inventory.Flags { return h.Heartbeat.Row.Flags }
+
+func (h *host) moves() []move.Move {
+	if h.incident == nil {
+		return h.unopened
+	}
+	return h.incident.Servers
+}
+
+// level returns the fence level to watch, and its reading.
+func (h *host) level() (int, *detect.Power) {
+	switch inc := h.incident; {
+	case inc == nil:
+	case inc.Proof != nil && inc.Proof.Level > 0:
+		return inc.Proof.Level, &h.feed
+	case inc.Proof == nil && inc.PowerOwed && inc.Level > 0:
+		return inc.Level, &h.feed
+	}
+	return 0, &h.Power
+}
+
+// setFencer keeps what was learned of a device only while it stays the same device.
+func (h *host) setFencer(f Fencer) {
+	device := ""
+	if f != nil {
+		device = f.String()
+	}
+	if device != h.device {
+		h.reading.stop()
+		h.fencing.stop()
+		h.switching.stop()
+		h.Power, h.feed = detect.Power{}, detect.Power{}
+		if device == h.memo.Device {
+			h.Power.Trusted, h.Power.Wrong = h.memo.Trusted, h.memo.Wrong
+		}
+	}
+	if f != h.fencer {
+		// The password may have been mended.
+		h.reading.began = time.Time{}
+		h.fencing.failures = min(h.fencing.failures, 1)
+	}
+	h.fencer, h.device = f, device
+}
+
+// setAddresses keeps what was learned of the addresses that stay.
+func (h *host) setAddresses(addrs []netip.Addr) {
+	probes := make([]*detect.Probe, len(addrs))
+	for i, addr := range addrs {
+		if old := slices.IndexFunc(h.Probes, func(p *detect.Probe) bool { return p.Addr == addr }); old >= 0 {
+			probes[i] = h.Probes[old]
+		} else {
+			probes[i] = &detect.Probe{Addr: addr, Seen: slices.Contains(h.memo.Answered, addr)}
+		}
+	}
+	h.Probes = probes
+}
+
+// recentFailures returns the fences of the last day.
+func (h *host) recentFailures(now time.Time) []time.Time {
+	failures := h.failures
+	for len(failures) > 0 && now.Sub(failures[0]) > 24*time.Hour {
+		failures = failures[1:]
+	}
+	return failures
+}

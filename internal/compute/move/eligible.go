@@ -1,0 +1,131 @@
+package move
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/placement"
+	"lifeboat/internal/reason"
+)
+
+const (
+	// PriorityKey in a server's metadata, or else its flavor, orders the moves: highest first.
+	PriorityKey     = "lifeboat:priority"
+	defaultPriority = 500
+)
+
+// Env is what the mover knows beyond one survey.
+type Env struct {
+	Now    time.Time
+	Policy Policy
+	// Pools maps a host to the shared-storage aggregates that it is in.
+	Pools map[string][]string
+	// FencedAt returns when a host was first fenced in its outage, if it is proven off now.
+	FencedAt func(host string) (time.Time, bool)
+}
+
+func (e Env) allShared() bool { return slices.Contains(e.Policy.SharedStorage, AllHosts) }
+
+func priority(s inventory.Server) int {
+	n, err := strconv.Atoi(strings.TrimSpace(cmp.Or(s.Metadata[PriorityKey], s.Flavor.Specs[PriorityKey])))
+	if err != nil {
+		return defaultPriority
+	}
+	return min(max(n, 1), 1000)
+}
+
+func hasDiskOnHost(s inventory.Server) bool { return s.ImageID != "" || s.Flavor.EphemeralGB > 0 }
+
+// tagged reports a tag, or a key set to true. The key may have a namespace, as flavor specs should.
+func tagged(tag string, tags []string, fields map[string]string) bool {
+	for key, value := range fields {
+		name := key[strings.LastIndexByte(key, ':')+1:]
+		if (strings.EqualFold(key, tag) || strings.EqualFold(name, tag)) && strings.EqualFold(strings.TrimSpace(value), "true") {
+			return true
+		}
+	}
+	return slices.ContainsFunc(tags, func(t string) bool { return strings.EqualFold(t, tag) })
+}
+
+func (e Env) optedIn(s inventory.Server, image inventory.Image) bool {
+	tag := e.Policy.Tag
+	return tagged(tag, s.Tags, s.Metadata) || tagged(tag, nil, s.Flavor.Specs) || tagged(tag, image.Tags, image.Properties)
+}
+
+// NeedsImage reports that only the server's image can let it move.
+func (e Env) NeedsImage(s inventory.Server) bool {
+	return s.ImageID != "" && e.losesDisk(s) && !e.optedIn(s, inventory.Image{})
+}
+
+func (e Env) losesDisk(s inventory.Server) bool {
+	return hasDiskOnHost(s) && !e.allShared() && len(e.Pools[s.Host]) == 0
+}
+
+func rebuilding(s inventory.Server) bool { return strings.HasPrefix(s.Task, "rebuild") }
+
+// endingTasks are an owner's requests that the server stop running.
+var endingTasks = []string{"powering-off", "deleting", "soft-deleting", "pausing", "suspending", "rescuing", "shelving"}
+
+func hasPrefix(task string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(task, p) })
+}
+
+// obstacle says why a server at rest cannot move. The status is Queued if nothing does.
+func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Reason) {
+	image, imageRead := sv.Images[s.ImageID]
+	switch {
+	case !s.Launched:
+		return Left, reason.New("never-ran", "it had not been built yet").Fix("delete it and create it again")
+	case s.State != inventory.Active && s.State != inventory.Stopped && s.State != inventory.Error:
+		return Left, reason.New("state", "Nova cannot evacuate a server that is %s", s.State).
+			Fix("to give up that state and move it, run `openstack server set --state active SERVER`")
+	case hasPrefix(s.Task, endingTasks...):
+		return Left, reason.New("owner-request", "it is %s, as was asked before it could move", s.Task)
+	case s.State == inventory.Error && !m.WasRunning && m.Attempts == 0:
+		return Left, reason.New("was-in-error", "it was in ERROR and not running")
+	case s.State == inventory.Stopped && !e.Policy.MoveStopped:
+		return Left, reason.New("stopped", "it is stopped, and Nova would boot it to move it")
+	case s.Flavor.Specs["hw:tpm_version"] != "":
+		return Left, reason.New("vtpm", "Nova cannot evacuate a server with a vTPM")
+	case hasPrefix(s.Task, "migrating", "resize"):
+		// The guest may be running on the other host already.
+		return Waiting, reason.New("busy", "it was being migrated (%s) when the host failed", s.Task).
+			Fix("check that no guest runs on that migration's destination, then run `openstack server set --state active SERVER`")
+	case e.NeedsImage(s) && !imageRead:
+		return Waiting, reason.New("image-unknown", "its disk is local, and its image, which may allow a rebuild, cannot be read: %v", sv.ImageErr)
+	case e.losesDisk(s) && !e.optedIn(s, image):
+		return Left, reason.New("local-disk", "its disk is on the host, and a move would replace it with the image").
+			Fix("list the host's aggregate in shared_storage if its disks are shared, or accept the loss by setting %s=true on the server", e.Policy.Tag)
+	}
+	return Queued, reason.New("queued", "waiting for its turn")
+}
+
+// classify brings a move at rest up to date with its server.
+func (e Env) classify(m *Move, s inventory.Server, sv *Survey) {
+	m.Name, m.Priority = s.Name, priority(s)
+	if s.State == inventory.Active {
+		m.WasRunning = true
+	}
+	status, why := e.obstacle(*m, s, sv)
+	if status != Queued {
+		m.set(e.Now, status, why)
+		return
+	}
+	t := &m.Tracking
+	switch {
+	case !rebuilding(s) || t.Abandoned > 0:
+		t.BusySince = time.Time{}
+	case t.BusySince.IsZero():
+		// Nova sets the task before it writes the record, so someone may be evacuating it just now.
+		t.BusySince, t.NotBefore = e.Now, e.Now.Add(e.Policy.LateRequests)
+		m.set(e.Now, Queued, reason.New("rebuilding", "Nova shows a rebuild but no evacuation; waiting %s for one to appear", e.Policy.LateRequests))
+	}
+	// What Plan found stands until Plan looks again.
+	if m.Status != Queued && m.Status != Failed && m.Reason.Code != placement.NoRoom {
+		m.set(e.Now, status, why)
+	}
+}

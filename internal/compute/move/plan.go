@@ -1,0 +1,208 @@
+package move
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/placement"
+	"lifeboat/internal/reason"
+)
+
+// Source is the moves from one failed host, with its latest survey.
+type Source struct {
+	Moves  []Move
+	Survey *Survey // nil before the first
+	// Sending is false when its queued servers are not about to leave, and so keep no room.
+	Sending bool
+}
+
+// planner shares room and turns among the servers of every failed host.
+type planner struct {
+	Env
+	sv     *Survey
+	zone   string
+	room   *placement.Room
+	flying int
+	busy   map[string]bool // hard groups that have a member on its way
+	// rivals are the queued servers of other hosts that have not been given their room yet.
+	rivals []rival
+	// behind is set once a server must wait for room or a turn. All after it must too.
+	behind reason.Reason
+}
+
+type rival struct {
+	priority int
+	need     placement.Need
+}
+
+// Plan decides, from a survey with Room, which of a source's servers can move,
+// and if the source is sending, returns the requests for those whose turn it is.
+// Hosts are those that Nova would schedule to; zone is the source's.
+func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Source) ([]Move, []Command) {
+	p := planner{Env: e, sv: src.Survey, zone: zone, room: placement.NewRoom(hosts), busy: map[string]bool{}}
+	p.account(src)
+	for _, other := range others {
+		p.account(other)
+		p.addRivals(other)
+	}
+	slices.SortStableFunc(p.rivals, func(a, b rival) int { return cmp.Compare(b.priority, a.priority) })
+
+	moves := slices.Clone(src.Moves)
+	var commands []Command
+	for i := range moves {
+		m := &moves[i]
+		s, read := p.sv.Servers[m.ServerID]
+		if !read || m.Tracking.Settled || !m.Movable() && m.Status != Failed {
+			continue
+		}
+		if c, send := p.plan(m, s, src.Sending); send {
+			commands = append(commands, c)
+		}
+	}
+	return moves, commands
+}
+
+// account notes the moves that the survey's room and groups may not show.
+func (p *planner) account(src Source) {
+	for _, m := range src.Moves {
+		t := m.Tracking
+		if m.Status == Moving {
+			if group, ok := p.sv.Room.Groups[m.ServerID]; ok {
+				p.busy[group.ID] = true
+			}
+			// A stuck move must not keep the others from their turn for ever.
+			if p.Now.Sub(t.SentAt) > p.Policy.Timeout {
+				continue
+			}
+			p.flying++
+		} else if m.Status != Moved && m.Status != Stopping {
+			continue
+		}
+		if group, ok := p.sv.Room.Groups[m.ServerID]; ok && p.sv.Room.Where[m.ServerID] != m.Dest {
+			p.busy[group.ID] = p.busy[group.ID] || m.Since.After(p.sv.At)
+		}
+		if src.Survey != nil && (t.ClaimedAt.IsZero() || t.ClaimedAt.After(p.sv.At)) {
+			if s, ok := src.Survey.Servers[m.ServerID]; ok {
+				p.room.Claim(placement.NeedOf(s), m.Dest)
+			}
+		}
+	}
+}
+
+func (p *planner) addRivals(src Source) {
+	if !src.Sending || src.Survey == nil {
+		return
+	}
+	for _, m := range src.Moves {
+		if s, ok := src.Survey.Servers[m.ServerID]; ok && m.Movable() {
+			p.rivals = append(p.rivals, rival{m.Priority, p.need(m, s, src.Survey.Room)})
+		}
+	}
+}
+
+// need adds the rules of groups and storage to what the flavor asks.
+func (p *planner) need(m Move, s inventory.Server, room *Room) placement.Need {
+	n := placement.NeedOf(s)
+	n.Near, n.Last = p.zone, m.Dest
+	if pools := p.Pools[s.Host]; hasDiskOnHost(s) && !p.allShared() && len(pools) > 0 {
+		n.Within = func(host string) bool {
+			return slices.ContainsFunc(p.Pools[host], func(pool string) bool { return slices.Contains(pools, pool) })
+		}
+	}
+	if room == nil || !room.Groups[s.ID].Hard() {
+		return n
+	}
+	group := room.Groups[s.ID]
+	members := map[string]int{}
+	for _, id := range group.Members {
+		if host := room.Where[id]; id != s.ID && host != "" {
+			members[host]++
+		}
+	}
+	if group.Policy == inventory.Affinity {
+		n.Group = func(host string) bool { return members[host] > 0 }
+	} else {
+		n.Group = func(host string) bool { return members[host] < group.MaxPerHost }
+	}
+	return n
+}
+
+func (p *planner) fit(m Move, s inventory.Server) (placement.Need, placement.Fit) {
+	need := p.need(m, s, p.sv.Room)
+	fit := p.room.Fit(need)
+	// Hosts that keep its disk come first, even for a server that may lose it.
+	if fit.Hosts == 0 && need.Within != nil && p.optedIn(s, p.sv.Images[s.ImageID]) {
+		need.Within = nil
+		fit = p.room.Fit(need)
+	}
+	return need, fit
+}
+
+func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool) {
+	t := &m.Tracking
+	if !p.behind.IsZero() && m.Status == Queued {
+		if !p.Now.Before(t.NotBefore) {
+			m.Reason = p.behind
+		}
+		return Command{}, false
+	}
+	for ; len(p.rivals) > 0 && p.rivals[0].priority > m.Priority; p.rivals = p.rivals[1:] {
+		if fit := p.room.Fit(p.rivals[0].need); fit.Hosts > 0 {
+			p.room.Claim(p.rivals[0].need, fit.Dest)
+		}
+	}
+	need, fit := p.fit(*m, s)
+	group, grouped := p.sv.Room.Groups[s.ID]
+	switch early := p.Now.Before(t.NotBefore); {
+	case m.Status == Failed && fit.Hosts <= t.Fits:
+		return Command{}, false
+	case fit.Hosts == 0 && !early && !p.busy[group.ID]:
+		m.set(p.Now, Waiting, fit.Why)
+		return Command{}, false
+	case m.Status != Queued:
+		m.set(p.Now, Queued, reason.New("queued", "there is room for it now"))
+	}
+	if fit.Hosts == 0 || !sending {
+		return Command{}, false
+	}
+	// Whether it goes now or later, less important servers must leave it room.
+	p.room.Claim(need, fit.Dest)
+	switch {
+	case !p.behind.IsZero():
+		m.Reason = p.behind
+	case p.Now.Before(t.NotBefore):
+		if m.Reason.Code == "queued" {
+			m.Reason = reason.New("late-requests", "a request sent before the records were lost could still reach Nova; waiting %s for that", p.Policy.LateRequests)
+		}
+	case grouped && p.busy[group.ID]:
+		m.Reason = reason.New("group-turn", "another member of its group %s is moving", group.Name)
+	case p.flying >= p.Policy.Parallel:
+		p.behind = reason.New("queued", "waiting for its turn")
+		m.Reason = p.behind
+	case !p.room.Safe():
+		p.behind = reason.New("scarce", "room is scarce, so more important servers are placed first")
+		m.Reason = p.behind
+	default:
+		p.flying++
+		if grouped {
+			p.busy[group.ID] = true
+		}
+		return p.send(m, s, fit), true
+	}
+	return Command{}, false
+}
+
+func (p *planner) send(m *Move, s inventory.Server, fit placement.Fit) Command {
+	t := &m.Tracking
+	if t.Abandoned == 0 {
+		t.Base = p.sv.Newest
+	}
+	t.Seen = len(p.sv.records(*m))
+	t.SentAt, t.Accepted, t.ClaimedAt, t.ReadAt, t.Fits = p.Now, false, time.Time{}, s.UpdatedAt, fit.Hosts
+	m.Attempts++
+	m.Dest = fit.Dest
+	m.set(p.Now, Moving, reason.New("evacuating", "evacuating to %s", cmp.Or(fit.Dest, "a host of Nova's choice")))
+	return Command{Verb: Evacuate, ServerID: m.ServerID, Dest: fit.Dest, Sent: p.Now}
+}

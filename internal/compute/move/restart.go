@@ -1,0 +1,134 @@
+package move
+
+import (
+	"slices"
+	"time"
+
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/reason"
+)
+
+const (
+	maxNudges = 3
+	// nudgeWait lets a start, reboot or stop show in the server's task before another is sent.
+	nudgeWait = 10 * time.Second
+)
+
+// Settle returns the requests that give servers their owners' intended state:
+// a stop that a move overtook, and, if the host is back, a start for each
+// server that ran on it and did not leave.
+func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
+	moves = slices.Clone(moves)
+	var commands []Command
+	for i := range moves {
+		m := &moves[i]
+		s, read := sv.Servers[m.ServerID]
+		var verb Verb
+		switch {
+		case !read || !m.Unfinished() || m.Status == Moving:
+		case m.Status == Stopping:
+			verb = e.stop(m, s, sv)
+		case back:
+			verb = e.restart(m, s, sv)
+		}
+		if verb != "" {
+			t := &m.Tracking
+			t.Nudges++
+			t.SentAt, t.NotBefore = e.Now, e.Now.Add(nudgeWait)
+			commands = append(commands, Command{Verb: verb, ServerID: m.ServerID, Sent: e.Now})
+		}
+	}
+	return moves, commands
+}
+
+func (e Env) settle(m *Move, status Status, why reason.Reason) {
+	m.set(e.Now, status, why)
+	m.Tracking.Settled = true
+}
+
+func (e Env) stop(m *Move, s inventory.Server, sv *Survey) Verb {
+	t := m.Tracking
+	switch {
+	case s.State != inventory.Active && s.Host == sv.Host:
+		e.settle(m, Left, reason.New("stopped", "its owner stopped it"))
+	case s.Task != "" && e.Now.Sub(m.Since) < e.Policy.Timeout, t.Nudges > 0 && e.Now.Before(t.NotBefore):
+	case t.Nudges >= maxNudges || s.Task != "":
+		e.settle(m, Failed, reason.New("stop-failed", "it runs on %s though its owner asked for a stop: %s", s.Host, m.Reason.Text).
+			Fix("run `openstack server stop SERVER`"))
+	default:
+		return Stop
+	}
+	return ""
+}
+
+func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
+	t := &m.Tracking
+	actions, asked := sv.Actions[m.ServerID]
+	nudged := m.Status == Restarting
+	switch {
+	case !m.WasRunning:
+		e.settle(m, Left, reason.New("stopped", "it was not running, and its host has returned"))
+	case s.Task != "":
+		e.await(m, "it is "+s.Task)
+	case !asked:
+		// Nova's own power sync will stop it if it does not run, and then it is started.
+		if cause := sv.Causes[m.ServerID]; cause != "" {
+			e.await(m, "its hypervisor does not say whether it runs: "+cause)
+		}
+	case s.State == inventory.Active && sv.Runs[m.ServerID]:
+		switch {
+		case nudged && overtook(actions, HardReboot, t.ReadAt):
+			m.set(e.Now, Stopping, reason.New("stop-wins", "it is stopped again, as its owner asked"))
+		case nudged:
+			e.settle(m, Restarted, reason.New("restarted", "running on its host again"))
+		default:
+			e.settle(m, Left, reason.New("still-running", "it runs on its host, which has returned"))
+		}
+	case s.State != inventory.Active && s.State != inventory.Stopped && s.State != inventory.Error:
+		e.settle(m, Left, reason.New("state", "it is %s", s.State))
+	case ownerStopped(actions) && s.State != inventory.Active:
+		e.settle(m, Left, reason.New("stopped", "its owner stopped it"))
+	case nudged && e.Now.Before(t.NotBefore):
+	case nudged && t.Nudges >= maxNudges:
+		e.settle(m, Failed, reason.New("restart-failed", "it is %s after %d tries to restart it: %s", s.State, maxNudges, m.Reason.Text).
+			Fix("read its fault with `openstack server show SERVER`, then hard reboot it"))
+	default:
+		if !nudged {
+			m.set(e.Now, Restarting, reason.New("restarting", "its host has returned, so it is restarted in place"))
+		}
+		t.ReadAt, t.BusySince = s.UpdatedAt, time.Time{}
+		if s.State == inventory.Stopped {
+			return Start
+		}
+		return HardReboot
+	}
+	return ""
+}
+
+// await waits, but not for ever, for what keeps a server from being restarted.
+func (e Env) await(m *Move, what string) {
+	t := &m.Tracking
+	if t.BusySince.IsZero() {
+		t.BusySince = e.Now
+	}
+	if e.Now.Sub(t.BusySince) > e.Policy.Timeout {
+		e.settle(m, Failed, reason.New("restart-failed", "its host has returned, but after %s %s", e.Policy.Timeout, what).
+			Fix("if it does not run, run `openstack server set --state error SERVER`, then hard reboot it"))
+	}
+}
+
+// ownerStopped reports that a user's stop is the last word on whether the
+// server should run. Nova's own stop, after it finds a guest gone, is not.
+func ownerStopped(actions []inventory.Action) bool {
+	for _, a := range actions {
+		switch a.Name {
+		case string(Stop):
+			if a.ByUser {
+				return true
+			}
+		case string(Start), string(HardReboot), "create", "unshelve", "restore", "resume", "unpause", "unrescue":
+			return false
+		}
+	}
+	return false
+}

@@ -1,0 +1,266 @@
+package move
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/reason"
+)
+
+// Track returns the moves as a survey shows them, with one for each server that
+// had none, most important first. New ones are not sent before notBefore.
+func Track(e Env, moves []Move, sv *Survey, notBefore time.Time) []Move {
+	moves = slices.Clone(moves)
+	index := make(map[string]int, len(moves))
+	for i, m := range moves {
+		index[m.ServerID] = i
+	}
+	for id, s := range sv.Servers {
+		if _, known := index[id]; !known && s.Host == sv.Host {
+			moves = append(moves, e.newMove(s, sv, notBefore))
+		}
+	}
+	for i := range moves {
+		if m := &moves[i]; !m.Gone() {
+			e.track(m, sv)
+		}
+	}
+	slices.SortFunc(moves, func(a, b Move) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ServerID, b.ServerID))
+	})
+	return moves
+}
+
+func (e Env) newMove(s inventory.Server, sv *Survey, notBefore time.Time) Move {
+	m := Move{ServerID: s.ID, Name: s.Name, Priority: priority(s), Status: Left, Since: e.Now}
+	// A failed evacuation leaves ERROR, and may have cleared the power state.
+	records := sv.Records[s.ID]
+	tried := len(records) > 0 && !records[0].Landed() && s.Power != inventory.GuestShutdown
+	m.WasRunning = s.State == inventory.Active || s.State == inventory.Error && (s.Power == inventory.GuestRunning || tried)
+	if notBefore.After(e.Now) {
+		m.Tracking.NotBefore = notBefore
+	}
+	return m
+}
+
+func (e Env) track(m *Move, sv *Survey) {
+	s, read := sv.Servers[m.ServerID]
+	switch {
+	case sv.Deleted[m.ServerID]:
+		m.set(e.Now, Deleted, reason.New("deleted", "its owner deleted it"))
+	case !read, m.Tracking.Settled && s.Host == m.Dest:
+	case s.Host != sv.Host:
+		e.arrive(m, s, sv)
+	case m.Status == Moving:
+		e.follow(m, s, sv)
+	case sv.live(*m) > 0:
+		e.adopt(m, sv)
+	case m.atRest() && !m.Tracking.Settled:
+		e.classify(m, s, sv)
+	}
+	// Base moves only while nothing is open, and only when it saves reading old records.
+	if t := &m.Tracking; m.atRest() && t.Base == 0 && t.Abandoned == 0 && sv.live(*m) == 0 {
+		t.Base = sv.Newest
+	}
+}
+
+// adopt follows an evacuation that someone else began, or that we have forgotten.
+func (e Env) adopt(m *Move, sv *Survey) {
+	t := &m.Tracking
+	for _, r := range sv.records(*m) {
+		if r.Open() {
+			t.Base = r.ID - 1
+		}
+	}
+	t.Seen, t.Accepted, t.SentAt, t.ReadAt, t.Settled = 0, true, m.Since, time.Time{}, false
+	m.Attempts = max(m.Attempts, 1)
+	m.set(e.Now, Moving, reason.New("found-moving", "an evacuation was already under way"))
+}
+
+// recordLag is how long a server may show its new host before its record says done.
+const recordLag = 10 * time.Second
+
+// arrive ends the move of a server that has a new host.
+func (e Env) arrive(m *Move, s inventory.Server, sv *Survey) {
+	t := &m.Tracking
+	if m.Status == Moving && (rebuilding(s) || sv.live(*m) > 0 && e.Now.Sub(t.SentAt) < recordLag) {
+		return
+	}
+	m.Dest = s.Host
+	if t.ClaimedAt.IsZero() {
+		t.ClaimedAt = sv.At
+	}
+	ours := (m.Status == Moving || m.Status == Stopping) && !t.ReadAt.IsZero()
+	switch {
+	case s.Host == "":
+		m.set(e.Now, Moved, reason.New("shelved", "it is %s and has no host", s.State))
+	case s.State == inventory.Error:
+		m.set(e.Now, Moved, reason.New("moved-in-error", "it is on %s, but in ERROR", s.Host).
+			Fix("read its fault with `openstack server show SERVER`, then hard reboot it"))
+	case ours && s.State == inventory.Active && (!m.WasRunning || overtook(sv.Actions[m.ServerID], Evacuate, t.ReadAt)):
+		m.set(e.Now, Stopping, reason.New("stop-wins", "it is on %s, and is stopped there as its owner asked", s.Host))
+	default:
+		m.set(e.Now, Moved, reason.New("moved", "%s on %s", stateWord(s.State), s.Host))
+	}
+}
+
+func stateWord(s inventory.State) string {
+	if s == inventory.Active {
+		return "running"
+	}
+	return string(s)
+}
+
+// overtook reports that a user asked for a stop after our last read of the
+// server and just before our request, which made Nova forget it.
+func overtook(actions []inventory.Action, ours Verb, readAt time.Time) bool {
+	for _, a := range actions {
+		if a.Name == string(ours) {
+			continue
+		}
+		return a.Name == string(Stop) && a.ByUser && !a.At.Before(readAt)
+	}
+	return false
+}
+
+// follow judges a move in flight whose server is still on the source.
+func (e Env) follow(m *Move, s inventory.Server, sv *Survey) {
+	t := &m.Tracking
+	records := sv.records(*m)
+	arrived := len(records) > t.Seen
+	late := e.Now.Sub(t.SentAt) > e.Policy.Timeout
+	switch {
+	case !arrived && !t.Accepted:
+		if sv.Began.Sub(t.SentAt) > e.Policy.LateRequests {
+			e.fail(m, "the request never reached Nova")
+		}
+		return
+	case arrived && sv.live(*m) > 0 && e.followDest(m, sv):
+		return
+	case sv.Failed(*m), sv.Ended(*m) && s.Task == "" && s.State == inventory.Error:
+		e.fail(m, cmp.Or(sv.Causes[m.ServerID], "Nova gives no cause"))
+		return
+	case late && s.Task == "" && s.State == inventory.Error:
+		t.Abandoned += max(sv.live(*m), 0)
+		e.fail(m, "it was put into ERROR while its evacuation was stuck")
+		return
+	}
+	switch {
+	case late:
+		m.Reason = reason.New("stuck", "its evacuation to %s has not ended after %s, and is not repeated while it could still finish",
+			cmp.Or(m.Dest, "a host not yet chosen"), e.Policy.Timeout).
+			Fix("check nova-conductor and the destination; once sure that no rebuild runs, run `openstack server set --state error SERVER` and it is retried")
+	case m.Dest != "":
+		m.Reason = reason.New("rebuilding", "being rebuilt on %s", m.Dest)
+	}
+}
+
+// followDest learns where a move is going, and gives it up if that host has been fenced.
+func (e Env) followDest(m *Move, sv *Survey) (abandoned bool) {
+	t := &m.Tracking
+	dests := sv.claimants(*m)
+	claimed := len(dests) > 0
+	if !claimed {
+		// Only Placement knows the destination of a request that is still in its queue.
+		// It also counts the server on hosts that it left in earlier failures.
+		for _, host := range sv.Holders[m.ServerID] {
+			if at, off := e.FencedAt(host); host != sv.Host && !slices.Contains(t.Lost, host) && (!off || at.After(t.SentAt)) {
+				dests = append(dests, host)
+			}
+		}
+	}
+	if len(dests) != 1 {
+		return false
+	}
+	m.Dest = dests[0]
+	if t.ClaimedAt.IsZero() {
+		t.ClaimedAt = sv.At
+	}
+	// The records must be newer than the fence, or the rebuild may have finished in between.
+	if at, off := e.FencedAt(m.Dest); !off || sv.Began.Before(at) {
+		return false
+	}
+	t.Abandoned++
+	t.Lost = append(slices.Clip(t.Lost), m.Dest)
+	if !claimed {
+		t.Undelivered = m.Dest
+	}
+	e.fail(m, "its destination "+m.Dest+" failed")
+	return true
+}
+
+// fail ends an attempt.
+func (e Env) fail(m *Move, cause string) {
+	if m.Attempts >= e.Policy.Attempts {
+		e.giveUp(m, cause)
+		return
+	}
+	m.Tracking.NotBefore = e.Now.Add(min(time.Second<<min(m.Attempts, 6), time.Minute))
+	m.set(e.Now, Queued, reason.New("retry", "attempt %d of %d failed: %s", m.Attempts, e.Policy.Attempts, cause))
+}
+
+func (e Env) giveUp(m *Move, cause string) {
+	m.set(e.Now, Failed, reason.New("gave-up", "%s failed, the last with: %s", reason.Count(m.Attempts, "attempt"), cause).
+		Fix("it is restarted in place if its host returns, and tried again if more hosts have room; or mend the cause and run `lifeboat host recover HOST`"))
+}
+
+// notSentWait paces requests that Nova never saw, which cost no attempt.
+const notSentWait = 5 * time.Second
+
+// Answered returns the moves after Nova's answer to a command.
+func Answered(e Env, moves []Move, c Command, err error) []Move {
+	i := slices.IndexFunc(moves, func(m Move) bool { return m.ServerID == c.ServerID && m.Tracking.SentAt.Equal(c.Sent) })
+	if i < 0 {
+		return moves
+	}
+	moves = slices.Clone(moves)
+	m := &moves[i]
+	switch {
+	case c.Verb != Evacuate:
+		if err != nil && (m.Status == Restarting || m.Status == Stopping) {
+			m.Reason = reason.New("request-failed", "%s failed: %v", c.Verb, err)
+		}
+	case m.Status != Moving:
+	case err == nil:
+		m.Tracking.Accepted = true
+	case errors.Is(err, inventory.ErrNotSent), errors.Is(err, inventory.ErrDenied):
+		m.Attempts--
+		m.Tracking.NotBefore = e.Now.Add(notSentWait)
+		m.set(e.Now, Queued, reason.New("not-sent", "%v", err))
+	case errors.Is(err, inventory.ErrRefused) && m.Attempts > 1:
+		// One refusal can be a race with a change of state; two are Nova's answer.
+		e.giveUp(m, err.Error())
+	case errors.Is(err, inventory.ErrRefused), errors.Is(err, inventory.ErrNotFound):
+		e.fail(m, err.Error())
+	default:
+		m.Reason = reason.New("no-reply", "Nova's answer was lost (%v); it is sent again only if no evacuation appears within %s", err, e.Policy.LateRequests)
+	}
+	return moves
+}
+
+// Reopen returns the moves for a host that has failed again before its incident closed.
+func Reopen(now time.Time, moves []Move) []Move {
+	moves = slices.Clone(moves)
+	for i := range moves {
+		if m := &moves[i]; m.Tracking.Settled || m.Status == Restarting {
+			m.Tracking.Settled, m.Attempts = false, 0
+			m.set(now, Left, reason.New("failed-again", "its host fell silent again"))
+		}
+	}
+	return moves
+}
+
+// Retry returns the moves with fresh attempts for those that had used theirs.
+func Retry(now time.Time, moves []Move) []Move {
+	moves = slices.Clone(moves)
+	for i := range moves {
+		if m := &moves[i]; m.Status == Failed {
+			m.Attempts, m.Tracking.Settled = 0, false
+			m.set(now, Queued, reason.New("queued", "an operator asked for new attempts"))
+		}
+	}
+	return moves
+}

@@ -1,0 +1,156 @@
+package compute
+
+import (
+	"context"
+	"errors"
+	"hash/fnv"
+	"net/netip"
+	"time"
+
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/fence"
+)
+
+const (
+	probeEvery   = 500 * time.Millisecond
+	probeTimeout = 450 * time.Millisecond
+	// dueSoon is when the loop starts to get ready for a verdict.
+	dueSoon = 2 * time.Second
+	// idleReads bounds the routine BMC reads that run at once.
+	idleReads = 32
+)
+
+// pollServices reads every heartbeat in one request, paced by what that costs Nova.
+func (c *Controller) pollServices(now time.Time) {
+	t := &c.polling
+	pause := max(time.Second, 4*t.cost())
+	switch {
+	case t.err != nil:
+		pause = t.cost() + time.Second
+	case c.urgent:
+		pause = max(tickEvery, t.cost())
+	}
+	if !t.due(now, pause) {
+		return
+	}
+	launch(c, t, c.settings.Cloud.Services, func(list inventory.Services, err error) {
+		if err == nil {
+			c.observeServices(list, t.began, t.ended)
+		}
+	})
+}
+
+func (c *Controller) observeServices(list inventory.Services, began, ended time.Time) {
+	changed := c.observed.IsZero()
+	c.observed, c.pollCost, c.schedulersUp = ended, ended.Sub(began), list.SchedulersUp
+	for _, row := range list.Compute {
+		h := c.hosts[row.Host]
+		if h == nil {
+			h, changed = c.addHost(row.Host), true
+			c.remap = c.topology != nil
+		}
+		h.listed = ended
+		// A poll that overlapped our own update may show the row from before it.
+		if !h.updating.running() && !began.Before(h.wrote) {
+			h.Heartbeat.Observe(row, began, ended)
+		}
+	}
+	for _, h := range c.hosts {
+		if h.listed.IsZero() {
+			h.listed = began.Add(-1)
+		}
+		if !h.listed.Equal(ended) {
+			h.Heartbeat.Known = false
+		}
+	}
+	if changed {
+		c.arrange()
+	}
+}
+
+func (c *Controller) probe(now time.Time) {
+	t, prober := &c.probing, c.settings.Prober
+	if prober == nil || !t.due(now, probeEvery) {
+		return
+	}
+	var probes []*detect.Probe
+	var addrs []netip.Addr
+	for _, h := range c.sorted {
+		for _, p := range h.Probes {
+			probes, addrs = append(probes, p), append(addrs, p.Addr)
+		}
+	}
+	if len(addrs) == 0 {
+		t.forgive()
+		return
+	}
+	launch(c, t, func(ctx context.Context) ([]bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		return prober.Probe(ctx, addrs)
+	}, func(answered []bool, err error) {
+		if err != nil {
+			return
+		}
+		for i, p := range probes {
+			p.Observe(answered[i], t.began, t.ended)
+		}
+	})
+}
+
+// readPause says how long after one read of a host's power the next is due, and whether it is routine.
+func (h *host) readPause(now time.Time) (pause time.Duration, routine bool) {
+	_, power := h.level()
+	inc := h.incident
+	switch {
+	case errors.Is(h.reading.err, fence.ErrLogin):
+		// Repeated bad passwords can lock the account.
+		return 5 * time.Minute, true
+	case power.Wrong:
+		return 15 * time.Second, false
+	case power.Doubted():
+		return time.Second, false
+	case inc != nil && inc.Proof != nil && inc.Proof.Device != "":
+		if move.Count(inc.Servers, move.Is(move.Moving))+move.Count(inc.Servers, move.Is(move.Queued)) > 0 {
+			return time.Second, false
+		}
+		return 5 * time.Second, false
+	case !h.Verdict.Quiet.IsZero():
+		return min(max(now.Sub(h.Verdict.Quiet)/4, time.Second), time.Minute), false
+	case power.State != fence.On:
+		return 30 * time.Second, true
+	}
+	return 3*time.Minute + h.jitter, true
+}
+
+// jitter spreads routine reads over a minute.
+func jitter(name string) time.Duration {
+	sum := fnv.New32a()
+	_, _ = sum.Write([]byte(name))
+	return time.Duration(sum.Sum32()%60_000) * time.Millisecond
+}
+
+func (c *Controller) readPower(now time.Time, h *host) {
+	if h.fencer == nil || h.node == nil || h.fencing.running() || h.switching.running() {
+		return
+	}
+	pause, routine := h.readPause(now)
+	if !h.reading.due(now, pause) || routine && c.routineReads >= idleReads {
+		return
+	}
+	if routine {
+		c.routineReads++
+	}
+	fencer, t := h.fencer, &h.reading
+	level, power := h.level()
+	launch(c, t, func(ctx context.Context) (fence.Power, error) {
+		if routine {
+			defer c.post(func() { c.routineReads-- })
+		}
+		return fencer.Read(ctx, level)
+	}, func(state fence.Power, err error) {
+		power.Observe(state, err, t.began, t.ended)
+	})
+}

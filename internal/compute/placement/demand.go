@@ -1,0 +1,91 @@
+package placement
+
+import (
+	"strconv"
+	"strings"
+
+	"lifeboat/internal/compute/inventory"
+)
+
+// The resource classes that every server uses.
+const (
+	vcpu   = "VCPU"
+	pcpu   = "PCPU"
+	memory = "MEMORY_MB"
+	disk   = "DISK_GB"
+)
+
+// Need is what a server asks of a host.
+type Need struct {
+	Resources inventory.Resources
+	// Traits maps each trait that matters to whether the host must have it, or lack it.
+	Traits map[string]bool
+	// Zone is Nova's pin.
+	Zone string
+	// Group applies a hard group's policy, as Nova's scheduler does. Nil allows all.
+	Group func(host string) bool
+	// Within is a rule that Nova does not know, so it may take a named destination. Nil allows all.
+	Within func(host string) bool
+	// Near is the zone preferred when a destination is named.
+	Near string
+	// Last is a host on which the server has just failed, and is named only if it alone fits.
+	Last string
+}
+
+// NeedOf reads a server's flavor the way Nova does when it asks Placement.
+func NeedOf(s inventory.Server) Need {
+	f := s.Flavor
+	n := Need{Zone: s.PinnedZone, Resources: inventory.Resources{
+		memory: f.RAMMiB,
+		disk:   f.EphemeralGB + (f.SwapMiB+1023)/1024,
+	}}
+	if s.ImageID != "" {
+		n.Resources[disk] += f.RootGiB
+	}
+	if f.Specs["hw:cpu_policy"] == "dedicated" || f.Specs["resources:"+pcpu] != "" {
+		n.Resources[pcpu] = f.VCPUs
+	} else {
+		n.Resources[vcpu] = f.VCPUs
+	}
+	for key, value := range f.Specs {
+		if class, ok := strings.CutPrefix(key, "resources:"); ok {
+			if amount, err := strconv.ParseInt(value, 10, 64); err == nil {
+				n.Resources[class] = amount
+			}
+		} else if trait, ok := strings.CutPrefix(key, "trait:"); ok {
+			if n.Traits == nil {
+				n.Traits = map[string]bool{}
+			}
+			n.Traits[trait] = value == "required"
+		}
+	}
+	return n
+}
+
+// classOn returns the class that a host would charge for one that is asked.
+// Where Nova might find a way, the estimate must too, or a server that could
+// move would wait for ever: an image can ask for pinned CPUs, old hosts count
+// those as VCPU, and disk can come from a shared provider.
+func classOn(free inventory.Resources, class string) (charged string, counted bool) {
+	if _, ok := free[class]; ok {
+		return class, true
+	}
+	switch class {
+	case vcpu:
+		return pcpu, true
+	case pcpu:
+		return vcpu, true
+	}
+	return class, class != disk
+}
+
+// slots says how many servers of a size fit in what is free, up to most.
+func slots(free, size inventory.Resources, most int) int {
+	n := int64(most)
+	for class, amount := range size {
+		if charged, counted := classOn(free, class); counted && amount > 0 {
+			n = min(n, max(0, free[charged])/amount)
+		}
+	}
+	return int(n)
+}

@@ -1,0 +1,167 @@
+package compute
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
+	"lifeboat/internal/store"
+)
+
+// record stores the changes in one write. Only if that succeeds do they become the loop's state.
+func (c *Controller) record(now time.Time, changes []change) error {
+	var writes []store.Record
+	history := c.history
+	for _, ch := range changes {
+		h, inc := ch.host, ch.incident
+		if !inc.FencedAt.IsZero() && inc.Adopted.IsZero() && !slices.ContainsFunc(h.failures, inc.FencedAt.Equal) && now.Sub(inc.FencedAt) < time.Hour {
+			h.failures = append(slices.Clip(h.failures), inc.FencedAt)
+		}
+		switch {
+		case !inc.Closed.IsZero():
+			var more []store.Record
+			more, history = archive(history, inc)
+			writes = append(writes, more...)
+		case h.stored == nil || !reflect.DeepEqual(*h.stored, inc):
+			writes = append(writes, encode(kindIncident, inc.ID, inc))
+		}
+	}
+	memos := map[*host]memo{}
+	for _, h := range c.sorted {
+		if m, changed := h.newMemo(now); changed && h.node != nil {
+			memos[h] = m
+			writes = append(writes, encode(kindHost, h.Name, m))
+		}
+	}
+	if len(writes) == 0 && c.storeErr != nil {
+		// Something must be written to learn that the store works again.
+		writes = append(writes, store.Record{Kind: kindPause, Key: "-"})
+	}
+	if err := c.write(writes...); err != nil {
+		for _, ch := range changes {
+			// A fence that has lost its reason must stop all the same.
+			if !ch.host.decision.Fence {
+				ch.host.fencing.stop()
+			}
+		}
+		return err
+	}
+	c.history = history
+	for h, m := range memos {
+		h.memo = m
+	}
+	for _, ch := range changes {
+		h := ch.host
+		c.announce(h.stored, ch.incident)
+		h.incident, h.stored, h.unopened = &ch.incident, &ch.incident, nil
+		if !ch.incident.Closed.IsZero() {
+			h.incident, h.stored, h.survey, h.proofHeld = nil, nil, nil, time.Time{}
+		}
+	}
+	return nil
+}
+
+func (c *Controller) write(records ...store.Record) error {
+	if len(records) > 0 {
+		c.storeErr = c.store.Write(c.ctx, records)
+	}
+	return c.storeErr
+}
+
+// forget drops hosts that Nova has long stopped listing, and pauses that have run out.
+func (c *Controller) forget(now time.Time) {
+	for key, p := range c.pauses {
+		if !p.Until.IsZero() && now.After(p.Until) && c.write(store.Record{Kind: kindPause, Key: key}) == nil {
+			delete(c.pauses, key)
+			c.log.Info("pause ended", "host", p.Host)
+		}
+	}
+	dropped := false
+	for name, h := range c.hosts {
+		if !h.Heartbeat.Known && h.incident == nil && c.observed.Sub(h.listed) > forgetAfter &&
+			c.write(store.Record{Kind: kindHost, Key: name}) == nil {
+			delete(c.hosts, name)
+			dropped = true
+		}
+	}
+	if dropped {
+		c.arrange()
+	}
+}
+
+// announce logs and passes on what is new in an incident.
+func (c *Controller) announce(old *recovery.Incident, inc recovery.Incident) {
+	if old == nil {
+		old = &recovery.Incident{}
+	}
+	emit := func(e Event) {
+		e.Incident, e.Host, e.Opened = inc.ID, inc.Host, inc.Opened
+		attrs := []slog.Attr{slog.String("host", inc.Host), slog.String("incident", inc.ID), slog.String("phase", string(e.Step.Phase))}
+		if m := e.Server; m != nil {
+			attrs = append(attrs, slog.String("server", m.ServerID), slog.String("name", m.Name), slog.String("status", string(m.Status)))
+		}
+		c.logReason(e.Step.Reason, attrs...)
+		if c.notify != nil {
+			c.notify(e)
+		}
+	}
+	phase := old.Phase
+	fresh := len(inc.Steps) + inc.StepsDropped - len(old.Steps) - old.StepsDropped
+	steps := inc.Steps[len(inc.Steps)-min(fresh, len(inc.Steps)):]
+	emitSteps := func() {
+		for _, step := range steps {
+			emit(Event{Step: step, Entered: step.Phase != phase})
+			phase = step.Phase
+		}
+	}
+	// Servers that came to rest are the cause of a new step; those that set off are its effect.
+	before := make(map[string]move.Move, len(old.Servers))
+	for _, m := range old.Servers {
+		before[m.ServerID] = m
+	}
+	emitServers := func(match func(move.Move) bool) {
+		for _, m := range inc.Servers {
+			was := before[m.ServerID]
+			if match(m) && (was.Status != m.Status || was.Reason.Code != m.Reason.Code) && m.Reason.Code != "queued" {
+				emit(Event{Step: recovery.Step{At: time.Now(), Phase: phase, Reason: m.Reason}, Server: &m, Entered: was.Status != m.Status})
+			}
+		}
+	}
+	cause := func(m move.Move) bool {
+		return old.ID != "" && m.Status != move.Moving && m.Status != move.Restarting
+	}
+	emitServers(cause)
+	emitSteps()
+	emitServers(func(m move.Move) bool { return !cause(m) })
+}
+
+// logReason warns when there is something for an operator to do.
+func (c *Controller) logReason(r reason.Reason, attrs ...slog.Attr) {
+	level := slog.LevelInfo
+	attrs = append(attrs, slog.String("code", r.Code))
+	if r.Remedy != "" {
+		level, attrs = slog.LevelWarn, append(attrs, slog.String("remedy", r.Remedy))
+	}
+	c.log.LogAttrs(context.Background(), level, r.Text, attrs...)
+}
+
+func (c *Controller) logHolds(holds []reason.Reason) {
+	lacks := func(list []reason.Reason, r reason.Reason) bool {
+		return r.Code != "starting" && !slices.ContainsFunc(list, func(other reason.Reason) bool { return other.Code == r.Code })
+	}
+	for _, hold := range holds {
+		if lacks(c.holds, hold) {
+			c.log.Warn("fencing is held: "+hold.String(), "code", hold.Code)
+		}
+	}
+	for _, hold := range c.holds {
+		if lacks(holds, hold) {
+			c.log.Info("hold cleared; silence is counted afresh", "code", hold.Code)
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package recovery
+
+import (
+	"time"
+
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/reason"
+)
+
+// View is everything that a decision on one host may use, beside its incident.
+type View struct {
+	Now    time.Time
+	Policy Policy
+	Host   *detect.Host
+	// HasDevice is false for a host with no fence entry.
+	HasDevice bool
+	// Power is the reading of the level that proved the fence, or else of the first.
+	Power detect.Power
+	// ProofHeld is when this process last saw the proof hold.
+	ProofHeld time.Time
+	// Surveyed is when the latest survey of the host's servers began.
+	Surveyed time.Time
+	// Inbound counts other hosts' servers that this one could still rebuild.
+	Inbound int
+	// Failures counts the host's fences in the last day, this one included.
+	Failures int
+	// Blocked says why Nova cannot take a move now.
+	Blocked reason.Reason
+	// Frozen says why nothing may be changed: a pause or a dry run.
+	Frozen reason.Reason
+	DryRun bool
+	// The errors of the latest attempt at each kind of act, while it keeps failing.
+	FenceErr, ServiceErr, PowerOnErr, SurveyErr error
+}
+
+// Work is what the mover may do for a host.
+type Work int
+
+// Each but Rest keeps the moves up to date.
+const (
+	Rest     Work = iota
+	List          // the host is not fenced yet
+	Estimate      // find which servers have room
+	Send          // and evacuate them
+	Restart       // the host is back: start in place what did not move
+)
+
+// Decision is a host's next step. Its acts are wanted for as long as decisions
+// keep asking for them, and only once the incident has been recorded.
+type Decision struct {
+	Incident Incident
+	// Next names the step for people, and Why explains it.
+	Next string
+	Why  reason.Reason
+
+	Fence   bool
+	PowerOn bool
+	Service *inventory.ServiceChange
+	Work    Work
+	// ProofHolds means that the host is known, just now, to be stopped.
+	ProofHolds bool
+}
+
+// surveyFreshFor is how old a list of servers may be when it justifies a power-off.
+const surveyFreshFor = 10 * time.Second
+
+// Decide returns an open incident's next step.
+func Decide(inc Incident, v View) Decision {
+	d := decide(inc, v)
+	acts := d.Fence || d.PowerOn || d.Service != nil || d.Work == Send || d.Work == Restart
+	// A pause does not let a source boot under moves in flight.
+	guard := d.Fence && !v.DryRun && d.Incident.Order != nil && d.Incident.Order.By == "" && inFlight(inc) > 0
+	if acts && !v.Frozen.IsZero() && !guard {
+		// The incident stays as it was: what it would have recorded has not happened.
+		d = Decision{Incident: inc, Next: d.Next, Why: v.Frozen, Work: Estimate, ProofHolds: inc.Proof != nil && d.ProofHolds}
+		if v.DryRun {
+			d.Why.Text = "dry run: would " + d.Next + " now (servers: " + inc.Outcome() + ")"
+		}
+	}
+	if d.Incident.Closed.IsZero() {
+		d.Incident = d.Incident.Note(v.Now, d.Incident.Phase, d.Why)
+	}
+	return d
+}
+
+func decide(inc Incident, v View) Decision {
+	switch inc.Phase {
+	case Suspect, Fencing:
+		return decideUnfenced(inc, v)
+	case Rejoining:
+		return decideRejoining(inc, v)
+	}
+	if inc.Proof == nil {
+		return decidePowerOn(inc, v)
+	}
+	return decideFenced(inc, v)
+}
+
+// enter changes phase and decides again.
+func enter(inc Incident, v View, phase Phase, why reason.Reason) Decision {
+	return decide(inc.Note(v.Now, phase, why), v)
+}
+
+// last repeats the latest step's reason.
+func last(inc Incident) reason.Reason { return inc.Steps[len(inc.Steps)-1].Reason }
+
+func inFlight(inc Incident) int { return move.Count(inc.Servers, move.Move.InFlight) }
+
+func queued(inc Incident) int { return move.Count(inc.Servers, move.Is(move.Queued)) }
+
+// back reports that nova-compute has reported since the failure, and still does.
+// Nova's cleanup runs before that first heartbeat.
+func (v View) back(inc Incident) bool {
+	return v.Host.Heartbeat.Known && v.Host.Heartbeat.Last().After(inc.SilentAt) && !v.Host.Overdue() && !v.Host.Dark()
+}
+
+func (v View) surveyFailed() reason.Reason {
+	return reason.New("survey-failed", "cannot read the host's servers: %v", v.SurveyErr)
+}
+
+// Matters reports that a failed host's servers, or those bound for it, call for an incident.
+func Matters(moves []move.Move, inbound int) bool {
+	return inbound > 0 || move.Count(moves, move.Move.Unfinished) > 0
+}

@@ -1,0 +1,83 @@
+package recovery
+
+import (
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/reason"
+)
+
+// decideUnfenced decides for a host that has been found failed and is not proven stopped.
+func decideUnfenced(inc Incident, v View) Decision {
+	if inc.Order != nil && !v.orderStands(inc) {
+		inc.Order = nil
+	}
+	verdict := v.Host.Verdict
+	wait := func(why reason.Reason) Decision {
+		return Decision{Incident: inc, Next: "wait", Why: why, Work: List}
+	}
+	switch {
+	case inc.Order != nil:
+		return fenceNow(inc, v)
+	case v.back(inc):
+		return enter(inc, v, Rejoining, reason.New("returned", "the host came back by itself"))
+	case verdict.State == detect.Alive:
+		return wait(reason.New("listening", "waiting for the witnesses to speak"))
+	case verdict.State != detect.Failed:
+		return wait(verdict.Reason)
+	case v.Now.Sub(v.Surveyed) > surveyFreshFor && v.SurveyErr != nil:
+		return wait(v.surveyFailed())
+	case v.Now.Sub(v.Surveyed) > surveyFreshFor && inc.Phase == Suspect:
+		return wait(last(inc))
+	case !v.worthFencing(inc):
+		return wait(reason.New("nothing-to-move", "no server can be moved, so the host is left as it is (servers: %s)", inc.Outcome()).
+			Fix("to power-cycle it and restart its servers in place, run `lifeboat host recover %s`", inc.Host))
+	case inc.Phase == Fencing:
+		return fenceNow(inc, v)
+	case inc.Adopted.IsZero() && v.Now.Sub(inc.Opened) < v.Policy.WaitForReturn:
+		return wait(reason.New("wait-for-return", "waiting up to %s for the host to come back by itself", v.Policy.WaitForReturn))
+	}
+	return fenceNow(inc.Note(v.Now, Fencing, verdict.Reason), v)
+}
+
+func (v View) orderStands(inc Incident) bool {
+	o := inc.Order
+	switch {
+	case v.Now.After(o.Until):
+		return false
+	case o.By == "":
+		// Once nova-compute has started, the harm is done and guests may run.
+		return !v.Host.Heartbeat.Last().After(o.At)
+	}
+	// An order is not retried against a living host: its author may have moved on.
+	return v.FenceErr == nil || v.Host.Dark()
+}
+
+// worthFencing reports that a power-off would help some server. One that is off
+// already loses nothing, and its servers can at least be restarted in place,
+// unless an admin has taken it out and may have switched it off on purpose.
+func (v View) worthFencing(inc Incident) bool {
+	if v.Inbound > 0 || inFlight(inc) > 0 || move.Count(inc.Servers, move.Move.Movable) > 0 {
+		return true
+	}
+	if !v.Host.Verdict.Off {
+		return false
+	}
+	return inc.Phase == Fencing || !inc.Adopted.IsZero() || !v.Host.Parked && Matters(inc.Servers, 0)
+}
+
+func fenceNow(inc Incident, v View) Decision {
+	const confirm = "once you are sure that it is off, run `lifeboat host confirm-off %s`"
+	d := Decision{Incident: inc, Next: "fence", Why: last(inc), Fence: true, Work: List}
+	switch {
+	case !v.HasDevice:
+		d.Next, d.Fence = "confirm-off", false
+		d.Why = reason.New("no-device", "the host has no fence device, so nothing is moved").Fix("add it under fencing and reload, or, "+confirm, inc.Host)
+	case v.Host.Power.Wrong:
+		d.Next, d.Fence, d.Why = "wait", false, detect.WrongDevice()
+	case v.FenceErr != nil:
+		d.Why = reason.New("fence-failed", "the host is not proven off, so nothing is moved: %v", v.FenceErr).Fix("the fence is retried; or, "+confirm, inc.Host)
+	case inc.Order == nil:
+		d.Why = v.Host.Verdict.Reason
+	}
+	return d
+}

@@ -1,0 +1,139 @@
+package recovery
+
+import (
+	"time"
+
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/fence"
+	"lifeboat/internal/reason"
+)
+
+const (
+	// proofFreshFor is how old a read of "off" may be when a request is sent.
+	proofFreshFor = 10 * time.Second
+	// watchedWithin is too short for a host to boot and start guests. One that
+	// was seen off this recently can be switched off again without harm.
+	watchedWithin = 30 * time.Second
+)
+
+// decideFenced decides for a host with a proof, which can lapse.
+func decideFenced(inc Incident, v View) Decision {
+	if d, lapsed := checkProof(inc, v); lapsed {
+		return d
+	}
+	flags := v.Host.Heartbeat.Row.Flags
+	d := Decision{Incident: inc, Next: "evacuate", Why: last(inc), Work: Estimate, ProofHolds: true}
+	if !v.Host.Heartbeat.Known {
+		d.Next, d.Why = "wait", v.Host.Verdict.Reason
+		return d
+	}
+	if d.Service = mark(inc, flags); d.Service != nil {
+		d.Next = "force-down"
+		d.Incident.ForcedDown = inc.ForcedDown || !flags.ForcedDown
+		if v.ServiceErr != nil {
+			d.Why = reason.New("force-down-failed", "cannot force the host down in Nova: %v", v.ServiceErr)
+		}
+		return d
+	}
+	active := inFlight(inc) + queued(inc)
+	switch {
+	case v.SurveyErr != nil:
+		d.Why = v.surveyFailed()
+	case v.Surveyed.Before(inc.Proof.At):
+	case !v.Blocked.IsZero() && move.Count(inc.Servers, move.Move.Movable) > 0:
+		d.Next, d.Why = "wait", v.Blocked
+	case active > 0:
+		d.Incident.Phase, d.Work, d.Why = Moving, Send, movingReason(inc)
+	case v.Inbound > 0:
+		d.Next = "wait"
+		d.Why = reason.New("inbound", "kept off, because it could still rebuild %s from another host", reason.Count(v.Inbound, "server"))
+	case inc.Proof.Device == "":
+		// The proof is kept, so that servers can go on moving when room appears.
+		d.Incident.Phase, d.Next, d.Work = Moved, "wait", Send
+		d.Why = reason.New("left-off", "nothing more can move now (servers: %s)", inc.Outcome()).
+			Fix("%s confirmed the host off, so Lifeboat leaves it off; power it on when it is ready", inc.Proof.By)
+	default:
+		inc.Proof = nil
+		return enter(inc, v, Moved, reason.New("moved", "nothing more can move (servers: %s)", inc.Outcome()))
+	}
+	return d
+}
+
+func movingReason(inc Incident) reason.Reason {
+	if move.Count(inc.Servers, move.Is(move.Moving))+queued(inc) == 0 {
+		return reason.New("no-room", "a server whose destination failed has no room, and the host must stay off until it has moved").
+			Fix("free or add room")
+	}
+	return reason.New("moving", "forced down in Nova; moving its servers (%s)", inc.Outcome())
+}
+
+// checkProof returns a decision if the proof does not hold just now.
+func checkProof(inc Incident, v View) (d Decision, lapsed bool) {
+	p, pw := inc.Proof, v.Power
+	life := v.Host.Life().After(p.At)
+	// One heartbeat may have been waiting in a queue. Nothing is sent until the next is due.
+	beat := v.Host.Heartbeat.Last().After(p.At) && !v.Host.Overdue()
+	wait := func(why reason.Reason) (Decision, bool) {
+		return Decision{Incident: inc, Next: "check-power", Why: why, Work: Estimate}, true
+	}
+	switch {
+	case p.Device != "" && pw.Wrong:
+		inc.Proof, inc.PowerOwed = nil, false
+		why := detect.WrongDevice()
+		why.Text += "; recovery has stopped, and servers already moved may be running twice (servers: " + inc.Outcome() + ")"
+		return enter(inc, v, Rejoining, why), true
+	case pw.State == fence.On && pw.Asked.After(p.At), life && (p.Device == "" || pw.State != fence.Off):
+		return cameOn(inc, v), true
+	case life || beat:
+		return wait(reason.New("proof-doubted", "the host shows life though it was found off; nothing is sent until that is settled"))
+	case p.Device == "" && !v.Host.Dark() && v.ProofHeld.IsZero():
+		return wait(reason.New("listening", "waiting to see that the host is still silent"))
+	case p.Device == "" || pw.State == fence.Off && v.Now.Sub(pw.At) <= proofFreshFor:
+		return Decision{}, false
+	case pw.State == "" && v.HasDevice:
+		return wait(last(inc))
+	}
+	why := reason.New("proof-stale", "%s no longer says that the host is off, so nothing more is sent", p.Device)
+	if pw.Err != nil {
+		why.Text += ": " + pw.Err.Error()
+	}
+	return wait(why.Fix("once you are sure that it is off, run `lifeboat host confirm-off %s`", inc.Host))
+}
+
+// cameOn decides for a fenced host that is on again through no act of ours.
+func cameOn(inc Incident, v View) Decision {
+	// A host that came on at a time unknown may be running guests by now.
+	watched := v.Now.Sub(v.ProofHeld) <= watchedWithin && !v.Host.Heartbeat.Last().After(inc.Proof.At)
+	inc.Proof = nil
+	if watched && inFlight(inc)+queued(inc)+v.Inbound > 0 {
+		inc.Order = &Order{At: v.Now, Until: v.Now.Add(orderLasts)}
+		return enter(inc, v, Fencing, reason.New("came-on", "the host came on while its servers were moving; fencing it again"))
+	}
+	return enter(inc, v, Rejoining, reason.New("came-on", "the host is on again"))
+}
+
+// decidePowerOn switches on a host that nothing more can leave: it is the best room for what is left.
+func decidePowerOn(inc Incident, v View) Decision {
+	switch {
+	case v.poweredOn(inc):
+		inc.PowerOwed, inc.Level = false, 0
+		return enter(inc, v, Rejoining, reason.New("powered-on", "the host is powered on"))
+	case v.PowerOnErr != nil || !v.HasDevice:
+		return enter(inc, v, Rejoining, v.powerOnFailed(inc))
+	}
+	return Decision{Incident: inc, Next: "power-on", Why: last(inc), PowerOn: true, Work: Estimate}
+}
+
+func (v View) poweredOn(inc Incident) bool {
+	first := v.Host.Power
+	return first.State == fence.On && first.Asked.After(inc.SilentAt) || v.Host.Life().After(inc.SilentAt)
+}
+
+func (v View) powerOnFailed(inc Incident) reason.Reason {
+	why := reason.New("power-on-failed", "cannot power the host on")
+	if v.PowerOnErr != nil {
+		why.Text += ": " + v.PowerOnErr.Error()
+	}
+	return why.Fix("it is retried while the host reads off; or power %s on by hand", inc.Host)
+}

@@ -1,0 +1,131 @@
+package recovery
+
+import (
+	"errors"
+
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/fence"
+	"lifeboat/internal/reason"
+)
+
+// failuresPerDay is the failure that keeps a host out of service.
+const failuresPerDay = 3
+
+// decideRejoining decides for a host that may be running, so nothing may leave it.
+func decideRejoining(inc Incident, v View) Decision {
+	if inc.PowerOwed && v.poweredOn(inc) {
+		inc.PowerOwed, inc.Level = false, 0
+	}
+	switch {
+	case v.Host.Power.Wrong:
+		return Decision{Incident: inc, Next: "wait", Why: detect.WrongDevice(), Work: List}
+	case !v.back(inc):
+		return awaitReturn(inc, v)
+	}
+	d := Decision{Incident: inc, Next: "wait", Work: Restart}
+	if inc.DryRun {
+		return Decision{Incident: inc.Close(v.Now, reason.New("dry-run", "dry run: the host is back, and nothing was done"))}
+	}
+	flags := v.Host.Heartbeat.Row.Flags
+	steadySince := v.Host.SteadySince()
+	unfinished := move.Count(inc.Servers, move.Move.Unfinished)
+	switch flying := move.Count(inc.Servers, move.Is(move.Moving)); {
+	case flying > 0:
+		d.Why = reason.New("moving", "the host is back, but Nova is still evacuating %s from it", reason.Count(flying, "server"))
+	case inc.ForcedDown && flags.ForcedDown:
+		d.Next, d.Service = "rejoin", &inventory.ServiceChange{ForcedDown: new(false)}
+		d.Why = v.serviceReason(reason.New("back", "nova-compute reports again; clearing forced-down"))
+	case steadySince.IsZero() || v.Now.Sub(steadySince) < v.Policy.SteadyFor:
+		d.Why = reason.New("steadying", "the host is back, and must stay up for %s", v.Policy.SteadyFor)
+	case Marked(flags):
+		d.Next = "rejoin"
+		d.Service, d.Why = v.unmark()
+		d.Why = v.serviceReason(d.Why)
+	case v.SurveyErr != nil && (unfinished > 0 || v.Surveyed.IsZero()):
+		d.Why = v.surveyFailed()
+	case v.Surveyed.IsZero():
+		d.Why = last(inc)
+	case unfinished > 0:
+		d.Next, d.Why = "restart", reason.New("restarting", "restarting %s in place", reason.Count(unfinished, "server"))
+	default:
+		return Decision{Incident: inc.Close(v.Now, closing(inc, flags))}
+	}
+	if !flags.ForcedDown {
+		// From here on, a forced-down flag is someone else's.
+		d.Incident.ForcedDown = false
+	}
+	return d
+}
+
+func closing(inc Incident, f inventory.Flags) reason.Reason {
+	if why := OutOfService(inc.Host, f); !why.IsZero() {
+		why.Text = "the host is back (servers: " + inc.Outcome() + "), and stays " + why.Text
+		return why
+	}
+	return reason.New("in-service", "the host is back in service (servers: %s)", inc.Outcome())
+}
+
+// OutOfService says why Nova sends a living host no servers, if it does not.
+func OutOfService(host string, f inventory.Flags) reason.Reason {
+	const enable = "when it is fit for service, run `openstack compute service set %s %s nova-compute`"
+	switch {
+	case f.ForcedDown:
+		return reason.New("forced-down", "forced down by someone else").Fix(enable, "--up", host)
+	case f.Disabled && f.DisabledReason == "":
+		return reason.New("disabled", "disabled").Fix(enable, "--enable", host)
+	case f.Disabled:
+		return reason.New("disabled", "disabled: %s", f.DisabledReason).Fix(enable, "--enable", host)
+	}
+	return reason.Reason{}
+}
+
+func (v View) unmark() (*inventory.ServiceChange, reason.Reason) {
+	why := reason.New("keep-out", "rejoin is off")
+	switch {
+	case v.Failures >= failuresPerDay:
+		why = reason.New("keep-out", "it failed %d times in a day", v.Failures)
+	case v.Policy.Rejoin:
+		return &inventory.ServiceChange{Disabled: new(false)}, reason.New("enabling", "the host is steady; enabling it")
+	}
+	return &inventory.ServiceChange{Disabled: new(true), Reason: keptOutMarker + ": " + why.Text}, why
+}
+
+func (v View) serviceReason(normal reason.Reason) reason.Reason {
+	switch {
+	case errors.Is(v.ServiceErr, inventory.ErrRefused):
+		return reason.New("not-cleaned-up", "Nova refuses to take the host back until it has cleaned up: %v", v.ServiceErr).
+			Fix("if this lasts, restart nova-compute on the host")
+	case v.ServiceErr != nil:
+		return reason.New("rejoin-failed", "cannot update the host in Nova: %v", v.ServiceErr)
+	}
+	return normal
+}
+
+// awaitReturn waits for a host's heartbeat, and fences it again if that would get servers moving.
+func awaitReturn(inc Incident, v View) Decision {
+	verdict := v.Host.Verdict
+	d := Decision{Incident: inc, Next: "wait", Work: Estimate}
+	failed := verdict.State == detect.Failed
+	// A host that came back and fell again may hold servers that were settled.
+	if failed && v.Host.Heartbeat.Last().After(inc.SilentAt) {
+		inc.SilentAt, inc.Servers = v.Now, move.Reopen(v.Now, inc.Servers)
+		return enter(inc, v, Suspect, reason.New("failed-again", "the host failed again: %s", verdict.Reason.Text))
+	}
+	if failed && v.Blocked.IsZero() && v.Now.Sub(v.Surveyed) <= surveyFreshFor && queued(inc)+inFlight(inc)+v.Inbound > 0 {
+		return enter(inc, v, Fencing, reason.New("fence-again", "the host has not returned, and servers can move now"))
+	}
+	switch {
+	case inc.PowerOwed:
+		d.Why, d.PowerOn = v.powerOnFailed(inc), v.HasDevice && v.Power.State == fence.Off
+	case v.Host.Answering():
+		d.Why = reason.New("booting", "the host answers; waiting for nova-compute").Fix("if this lasts, check nova-compute on the host")
+	case verdict.Off:
+		d.Why = reason.New("off", "the host is off (servers: %s)", inc.Outcome()).Fix("when it is ready, run `lifeboat host power %s on`", inc.Host)
+	default:
+		d.Why = reason.New("awaiting-return", "waiting for the host to boot (servers: %s)", inc.Outcome()).
+			Fix("if this lasts, look at its console; if it is gone for good, delete its compute service")
+	}
+	return d
+}

@@ -1,0 +1,155 @@
+package compute
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/fence"
+	"lifeboat/internal/reason"
+)
+
+// state sums a host up for people.
+func (h *host) state() (HostState, reason.Reason) {
+	switch v := h.Verdict; {
+	case h.incident != nil:
+		return HostState(h.incident.Phase), h.decision.Why
+	case h.node == nil && h.Heartbeat.Known:
+		return Unknown, reason.New("no-hypervisor", "Nova lists no hypervisor for it, so it is not watched").
+			Fix("check nova-compute on the host, and run `nova-manage cell_v2 discover_hosts`")
+	case h.node == nil:
+		return Unknown, detect.NoRow()
+	case v.State == detect.Failed && h.surveying.err != nil:
+		return Suspect, reason.New("survey-failed", "%s, but its servers cannot be read: %v", v.Reason.Text, h.surveying.err)
+	case v.State == detect.Failed && h.survey == nil:
+		return Suspect, v.Reason
+	case v.State == detect.Failed:
+		return Down, reason.New("nothing-to-recover", "it has failed, but runs no server that could be recovered, so it is left alone")
+	case v.State != detect.Alive:
+		return HostState(v.State), v.Reason
+	}
+	if why := recovery.OutOfService(h.Name, h.flags()); !why.IsZero() {
+		// Someone chose this, so it is no trouble and needs no remedy.
+		return Disabled, reason.Reason{Code: why.Code, Text: why.Text}
+	}
+	return Healthy, reason.Reason{}
+}
+
+// show logs a host's state when it changes. Incidents log their own steps.
+func (c *Controller) show(now time.Time, h *host) {
+	state, why := h.state()
+	if state != h.shown {
+		h.since = now
+	}
+	if changed := state != h.shown || why.Code != h.why.Code; changed && h.incident == nil && (h.shown != "" || state != Healthy) {
+		c.logReason(cmp.Or(why, reason.New("healthy", "the host is healthy")), slog.String("host", h.Name), slog.String("state", string(state)))
+	}
+	h.shown, h.why = state, why
+	if trouble := h.deviceTrouble(); trouble.Code != h.troubled {
+		h.troubled = trouble.Code
+		c.logReason(cmp.Or(trouble, reason.New("bmc-answers", "its fence device answers")), slog.String("host", h.Name))
+	}
+}
+
+// deviceTrouble says why the host could not be fenced.
+func (h *host) deviceTrouble() reason.Reason {
+	_, power := h.level()
+	switch {
+	case h.node == nil:
+	case h.fencer == nil:
+		return noDevice
+	case power.Wrong:
+		return detect.WrongDevice()
+	case power.Err != nil:
+		return reason.New("bmc-failing", "cannot read its power: %v", power.Err).Fix("until that is mended, a failure may need `lifeboat host confirm-off`")
+	}
+	return reason.Reason{}
+}
+
+var noDevice = reason.New("no-device", "it has no fence device, so its servers are not protected").Fix("add it under fencing, and reload")
+
+func (h *host) witnesses() Witnesses {
+	w := Witnesses{Heartbeat: NoSign, Probe: NoSign, Power: cmp.Or(h.Power.State, fence.Unknown)}
+	switch {
+	case !h.Heartbeat.Known:
+	case h.Overdue():
+		w.Heartbeat = Silent
+	case !h.Heartbeat.Last().IsZero():
+		w.Heartbeat = Alive
+	}
+	switch {
+	case h.Answering():
+		w.Probe = Alive
+	case slices.ContainsFunc(h.Probes, func(p *detect.Probe) bool { return p.Seen }):
+		w.Probe = Silent
+	}
+	return w
+}
+
+func (c *Controller) hostStatus(h *host) HostStatus {
+	s := HostStatus{Name: h.Name, Zone: h.Heartbeat.Row.Zone, State: h.shown, Since: h.since.UTC(), Why: h.why, Witnesses: h.witnesses()}
+	for _, warning := range []reason.Reason{h.deviceTrouble(), c.selfHold(h)} {
+		if !warning.IsZero() && warning.Code != h.why.Code {
+			s.Warnings = append(s.Warnings, warning)
+		}
+	}
+	s.Protected = h.deviceTrouble().IsZero() && c.selfHold(h).IsZero() && h.Power.State != ""
+	if s.Witnesses.Probe == NoSign && s.Witnesses.Heartbeat == Alive && c.settings.Prober != nil {
+		s.Warnings = append(s.Warnings, reason.New("no-probe", "no address of it has answered a probe, so a hang takes unsure_for to detect").
+			Fix("let Lifeboat ping its hypervisor address, or give it one under compute.probe.addresses"))
+	}
+	switch {
+	case h.incident != nil:
+		s.Next, s.Incident, s.Servers = h.decision.Next, h.incident.ID, h.incident.Servers
+	case h.shown == Suspect:
+		s.Next = "wait"
+	}
+	return s
+}
+
+func (s HostStatus) rank() int {
+	switch {
+	case s.Incident != "":
+		return 0
+	case s.State != Healthy && s.State != Disabled:
+		return 1
+	case len(s.Warnings) > 0:
+		return 2
+	}
+	return 3
+}
+
+// Status returns the present view.
+func (c *Controller) Status(ctx context.Context) (Status, error) {
+	return ask(ctx, c, func(now time.Time) (Status, error) {
+		s := Status{At: now.UTC(), Leader: c.self.Name, DryRun: c.dryRun, Observed: c.observed.UTC(),
+			Holds: append([]reason.Reason{}, c.holds...), Warnings: []reason.Reason{}, Pauses: []Pause{}, Hosts: make([]HostStatus, 0, len(c.sorted))}
+		_, paused := c.pauses[allHosts]
+		s.Armed = !c.dryRun && !paused && len(c.holds) == 0
+		for _, key := range slices.Sorted(maps.Keys(c.pauses)) {
+			s.Pauses = append(s.Pauses, c.pauses[key])
+		}
+		if c.layout != nil {
+			s.Warnings = append(s.Warnings, c.layout.problems...)
+		}
+		if err := c.mapping.failing(now); err != nil && c.blocked.IsZero() {
+			s.Warnings = append(s.Warnings, reason.New("topology-stale", "cannot refresh hypervisors and aggregates: %v", err))
+		}
+		if c.blind {
+			s.Warnings = append(s.Warnings, reason.New("no-placement", "Placement may not be read, so servers are sent with no estimate of room").
+				Fix("let Lifeboat's login read Placement"))
+		}
+		for _, h := range c.sorted {
+			if h.shown != "" {
+				s.Hosts = append(s.Hosts, c.hostStatus(h))
+			}
+		}
+		slices.SortStableFunc(s.Hosts, func(a, b HostStatus) int { return cmp.Compare(a.rank(), b.rank()) })
+		return s, nil
+	})
+}

@@ -1,0 +1,233 @@
+package compute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/move"
+)
+
+// surveyCalls bounds the requests that one survey has open at once.
+const surveyCalls = 8
+
+// surveyor reads one failed host's servers. It runs off the loop, on values that the loop no longer changes.
+type surveyor struct {
+	cloud  Cloud
+	env    move.Env
+	hostOf map[string]string
+	moves  []move.Move
+	// room asks for capacity and groups; back says that the host has returned.
+	room, back bool
+	// enough, if set, says from the records alone that the rest can wait.
+	enough func(*move.Survey) bool
+
+	mu sync.Mutex // guards sv's maps
+	sv *move.Survey
+}
+
+// run returns nil when the records showed nothing new.
+func (s *surveyor) run(ctx context.Context, host string) (*move.Survey, error) {
+	s.sv = &move.Survey{Host: host, Began: time.Now(), Newest: move.Floor(s.moves),
+		Records: map[string][]inventory.Migration{}, Servers: map[string]inventory.Server{}, Deleted: map[string]bool{},
+		Actions: map[string][]inventory.Action{}, Causes: map[string]string{}, Holders: map[string][]string{},
+		Runs: map[string]bool{}, Images: map[string]inventory.Image{}}
+	records, err := s.cloud.Evacuations(ctx, host, s.sv.Newest)
+	if err != nil {
+		return nil, err
+	}
+	s.sv.At = time.Now()
+	for _, r := range records {
+		s.sv.Records[r.ServerID] = append(s.sv.Records[r.ServerID], r)
+		s.sv.Newest = max(s.sv.Newest, r.ID)
+	}
+	if s.enough != nil && s.enough(s.sv) {
+		return nil, nil
+	}
+
+	var groups []inventory.Group
+	var room sync.WaitGroup
+	if s.room {
+		room.Go(func() { s.sv.Room, groups, s.sv.RoomErr = s.readRoom(ctx) })
+	}
+	err = s.readServers(ctx)
+	room.Wait()
+	if err != nil {
+		return nil, err
+	}
+	if s.sv.Room != nil {
+		if s.sv.RoomErr = s.readMembers(ctx, groups); s.sv.RoomErr != nil {
+			s.sv.Room = nil
+		}
+	}
+	return s.sv, nil
+}
+
+// each calls f for every item, a few at once.
+func each[T any](ctx context.Context, items []T, f func(context.Context, T) error) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(surveyCalls)
+	for _, item := range items {
+		g.Go(func() error { return f(ctx, item) })
+	}
+	return g.Wait()
+}
+
+func put[V any](s *surveyor, m map[string]V, key string, value V) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m[key] = value
+}
+
+func (s *surveyor) readServers(ctx context.Context) error {
+	listed, err := s.cloud.ServersOn(ctx, s.sv.Host)
+	if err != nil {
+		return err
+	}
+	var images, missing []string
+	for _, server := range listed {
+		s.sv.Servers[server.ID] = server
+		if s.env.NeedsImage(server) && !slices.Contains(images, server.ImageID) {
+			images = append(images, server.ImageID)
+		}
+	}
+	// Absence from the list proves nothing: the cell may be down.
+	for _, m := range s.moves {
+		if _, ok := s.sv.Servers[m.ServerID]; !ok && !m.Gone() {
+			missing = append(missing, m.ServerID)
+		}
+	}
+	err = each(ctx, missing, func(ctx context.Context, id string) error {
+		server, err := s.cloud.Server(ctx, id)
+		switch {
+		case errors.Is(err, inventory.ErrNotFound):
+			put(s, s.sv.Deleted, id, true)
+		case err != nil:
+			return err
+		default:
+			put(s, s.sv.Servers, id, server)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.readImages(ctx, images)
+	return each(ctx, s.moves, s.readDetails)
+}
+
+// imageWait keeps a hung image service from holding up servers that do not need it.
+const imageWait = 3 * time.Second
+
+func (s *surveyor) readImages(ctx context.Context, ids []string) {
+	ctx, cancel := context.WithTimeout(ctx, imageWait)
+	defer cancel()
+	_ = each(ctx, ids, func(ctx context.Context, id string) error {
+		image, err := s.cloud.Image(ctx, id)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		// A deleted image opts nothing in.
+		if err == nil || errors.Is(err, inventory.ErrNotFound) {
+			s.sv.Images[id] = image
+		} else {
+			s.sv.ImageErr = err
+		}
+		return nil
+	})
+}
+
+func (s *surveyor) readDetails(ctx context.Context, m move.Move) error {
+	id, q := m.ServerID, s.sv.Ask(m, s.back)
+	if q.Holders {
+		// Without Placement the destination stays unknown, and the move is reported as stuck.
+		providers, _ := s.cloud.Allocations(ctx, id)
+		var hosts []string
+		for _, p := range providers {
+			if host := s.hostOf[p]; host != "" && !slices.Contains(hosts, host) {
+				hosts = append(hosts, host)
+			}
+		}
+		put(s, s.sv.Holders, id, hosts)
+	}
+	if q.Runs {
+		runs, err := s.cloud.GuestRuns(ctx, id)
+		if err != nil {
+			// With no answer, this server waits and the others go on.
+			put(s, s.sv.Causes, id, err.Error())
+			return nil
+		}
+		put(s, s.sv.Runs, id, runs)
+	}
+	if !q.Actions {
+		return nil
+	}
+	actions, err := s.cloud.Actions(ctx, id)
+	if errors.Is(err, inventory.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	put(s, s.sv.Actions, id, actions)
+	if i := slices.IndexFunc(actions, func(a inventory.Action) bool { return a.Name == string(move.Evacuate) }); q.Cause && i >= 0 {
+		// The failure is a fact with or without its cause.
+		cause, _ := s.cloud.Cause(ctx, id, actions[i].RequestID)
+		put(s, s.sv.Causes, id, cause)
+	}
+	return nil
+}
+
+func (s *surveyor) readRoom(ctx context.Context) (*move.Room, []inventory.Group, error) {
+	room := &move.Room{Groups: map[string]inventory.Group{}, Where: map[string]string{}}
+	var groups []inventory.Group
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() (err error) { groups, err = s.cloud.Groups(ctx); return err })
+	g.Go(func() error {
+		providers, err := s.cloud.Providers(ctx)
+		if errors.Is(err, inventory.ErrDenied) {
+			// Nova can still schedule; we only lose the estimate.
+			return nil
+		}
+		room.Providers = make(map[string]inventory.Provider, len(providers))
+		for _, p := range providers {
+			room.Providers[s.hostOf[p.ID]] = p
+		}
+		return err
+	})
+	if err := g.Wait(); err != nil {
+		return nil, nil, fmt.Errorf("read capacity and server groups: %w", err)
+	}
+	return room, groups, nil
+}
+
+// readMembers finds where the other members of this host's hard groups are.
+func (s *surveyor) readMembers(ctx context.Context, groups []inventory.Group) error {
+	room := s.sv.Room
+	var elsewhere []string
+	for _, g := range groups {
+		if !g.Hard() || !slices.ContainsFunc(g.Members, func(id string) bool { return s.sv.Servers[id].Host == s.sv.Host }) {
+			continue
+		}
+		for _, id := range g.Members {
+			room.Groups[id] = g
+			if server, ok := s.sv.Servers[id]; ok {
+				room.Where[id] = server.Host
+			} else {
+				elsewhere = append(elsewhere, id)
+			}
+		}
+	}
+	return each(ctx, elsewhere, func(ctx context.Context, id string) error {
+		server, err := s.cloud.Server(ctx, id)
+		if err != nil && !errors.Is(err, inventory.ErrNotFound) {
+			return fmt.Errorf("read a member of a server group: %w", err)
+		}
+		put(s, room.Where, id, server.Host)
+		return nil
+	})
+}

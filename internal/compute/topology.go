@@ -1,0 +1,151 @@
+package compute
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/reason"
+)
+
+// topology is the part of the cloud that changes slowly.
+type topology struct {
+	nodes      []inventory.Hypervisor
+	aggregates []inventory.Aggregate
+}
+
+// layout is the topology joined with the settings. It is replaced, never
+// changed, so that work off the loop can read it.
+type layout struct {
+	names      names
+	aggregates []inventory.Aggregate
+	hostOf     map[string]string   // by provider ID
+	pools      map[string][]string // by host
+	self       string              // the host that runs Lifeboat, if any
+	problems   []reason.Reason
+}
+
+func (c *Controller) readTopology(now time.Time) {
+	t := &c.mapping
+	pause := max(time.Minute, 50*t.cost())
+	if c.remap || t.err != nil {
+		pause = max(2*time.Second, 4*t.cost())
+	}
+	if !t.due(now, pause) {
+		return
+	}
+	c.remap = false
+	cloud := c.settings.Cloud
+	launch(c, t, func(ctx context.Context) (top topology, _ error) {
+		g, ctx := errgroup.WithContext(ctx)
+		g.Go(func() (err error) { top.nodes, err = cloud.Hypervisors(ctx); return err })
+		g.Go(func() (err error) { top.aggregates, err = cloud.Aggregates(ctx); return err })
+		err := g.Wait()
+		return top, err
+	}, func(top topology, err error) {
+		if err == nil {
+			c.topology = &top
+			c.arrange()
+		}
+	})
+}
+
+// arrange gives each host its node, fence device and addresses.
+func (c *Controller) arrange() {
+	if c.topology == nil || c.observed.IsZero() {
+		return
+	}
+	l := &layout{aggregates: c.topology.aggregates, hostOf: map[string]string{}}
+	// A host that the list leaves out keeps its node: its cell may be down.
+	for _, node := range c.topology.nodes {
+		if h := c.hosts[node.Host]; h != nil {
+			h.node, h.ironic = &node, node.Ironic
+			l.hostOf[node.ID] = node.Host
+		}
+	}
+	c.sorted, c.evidence = c.sorted[:0], c.evidence[:0]
+	var known []string
+	for _, name := range slices.Sorted(maps.Keys(c.hosts)) {
+		if h := c.hosts[name]; !h.ironic {
+			c.sorted, known = append(c.sorted, h), append(known, name)
+			if h.node != nil {
+				c.evidence = append(c.evidence, &h.Host)
+			}
+		}
+	}
+	l.names = newNames(known)
+	fencers, problems := assign(l.names, "fencing", c.settings.Fencers)
+	extra, more := assign(l.names, "compute.probe.addresses", c.settings.Addresses)
+	l.problems = slices.Concat(problems, more, l.findPools(c.settings.Policy.Move.SharedStorage))
+	l.self, _ = l.names.find(c.self.Name)
+	for _, h := range c.sorted {
+		h.setFencer(fencers[h.Name])
+	}
+	c.chooseAddresses(l, extra)
+	c.layout = l
+}
+
+func (l *layout) findPools(shared []string) (problems []reason.Reason) {
+	l.pools = map[string][]string{}
+	for _, name := range shared {
+		i := slices.IndexFunc(l.aggregates, func(a inventory.Aggregate) bool { return a.Name == name })
+		if i >= 0 {
+			for _, host := range l.aggregates[i].Hosts {
+				l.pools[host] = append(l.pools[host], name)
+			}
+		} else if name != move.AllHosts {
+			problems = append(problems, reason.New("no-such-aggregate", "shared_storage names %q, which is not an aggregate", name).
+				Fix("use a name that `openstack aggregate list` shows"))
+		}
+	}
+	return problems
+}
+
+// chooseAddresses leaves out those that several hosts share, and our own: they answer for the wrong machine.
+func (c *Controller) chooseAddresses(l *layout, extra map[string][]netip.Addr) {
+	addrs := make(map[*host][]netip.Addr, len(c.sorted))
+	users := map[netip.Addr]int{}
+	for _, h := range c.sorted {
+		if h.node == nil {
+			continue
+		}
+		all := slices.Clone(extra[h.Name])
+		if addr, err := netip.ParseAddr(h.node.Address); err == nil {
+			all = append(all, addr.Unmap())
+		}
+		slices.SortFunc(all, netip.Addr.Compare)
+		addrs[h] = slices.Compact(all)
+		for _, addr := range addrs[h] {
+			users[addr]++
+		}
+	}
+	for _, h := range c.sorted {
+		h.setAddresses(slices.DeleteFunc(addrs[h], func(addr netip.Addr) bool {
+			own := c.self.Owns != nil && c.self.Owns(addr)
+			if own && users[addr] == 1 && !addr.IsLoopback() && !addr.IsUnspecified() {
+				l.self = h.Name
+			}
+			return own || users[addr] > 1 || c.settings.Prober == nil
+		}))
+	}
+}
+
+// domain returns the hosts of a zone or aggregate.
+func (c *Controller) domain(name string) []*host {
+	var members []string
+	for _, a := range c.layout.aggregates {
+		if strings.EqualFold(a.Name, name) {
+			members = append(members, a.Hosts...)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(c.sorted), func(h *host) bool {
+		return !strings.EqualFold(h.Heartbeat.Row.Zone, name) && !slices.Contains(members, h.Name)
+	})
+}
