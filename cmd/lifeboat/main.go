@@ -1,0 +1,12 @@
+// Lifeboat keeps workloads running when the machine under them fails.
+package main
+
+import (
+	"os"
+
+	"lifeboat/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}

@@ -1,0 +1,125 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"syscall"
+	"time"
+
+	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
+)
+
+// Client calls a daemon. A request that it turns down returns a *reason.Refusal.
+type Client struct {
+	socket string
+	http   *http.Client
+}
+
+// NewClient returns a client of the daemon on a socket. It does not connect yet.
+func NewClient(socket string) *Client {
+	return &Client{socket: socket, http: &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		},
+	}}}
+}
+
+// Status returns the daemon's view.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, pathStatus, answerWait, struct{}{})
+}
+
+// Incidents returns all incidents, newest first.
+func (c *Client) Incidents(ctx context.Context) ([]recovery.Incident, error) {
+	return call[[]recovery.Incident](ctx, c, http.MethodGet, pathIncidents, answerWait, struct{}{})
+}
+
+// Pause starts a pause.
+func (c *Client) Pause(ctx context.Context, r PauseRequest) (compute.Pause, error) {
+	return call[compute.Pause](ctx, c, http.MethodPost, pathPause, answerWait, r)
+}
+
+// Resume ends a pause.
+func (c *Client) Resume(ctx context.Context, r ResumeRequest) (Resumed, error) {
+	return call[Resumed](ctx, c, http.MethodPost, pathResume, answerWait, r)
+}
+
+// Recover starts a recovery and returns its incident.
+func (c *Client) Recover(ctx context.Context, r RecoverRequest) (recovery.Incident, error) {
+	return call[recovery.Incident](ctx, c, http.MethodPost, pathRecover, actionWait, r)
+}
+
+// ConfirmOff gives an operator's word as proof of a fence.
+func (c *Client) ConfirmOff(ctx context.Context, r ConfirmOffRequest) (Confirmed, error) {
+	return call[Confirmed](ctx, c, http.MethodPost, pathConfirmOff, actionWait, r)
+}
+
+// Power returns what the supply reads once the request is done.
+func (c *Client) Power(ctx context.Context, r PowerRequest) (PowerReading, error) {
+	return call[PowerReading](ctx, c, http.MethodPost, pathPower, actionWait, r)
+}
+
+func call[Out, In any](ctx context.Context, c *Client, method, path string, wait time.Duration, in In) (out Out, err error) {
+	if err := CheckSocketPath(c.socket); err != nil {
+		return out, err
+	}
+	// The daemon's own timeout comes first, because it can say more.
+	ctx, cancel := context.WithTimeout(ctx, wait+2*time.Second)
+	defer cancel()
+	var body bytes.Buffer
+	if method == http.MethodPost {
+		if err := json.NewEncoder(&body).Encode(in); err != nil {
+			return out, err
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, method, "http://lifeboat"+path, &body)
+	if err != nil {
+		return out, err
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return out, c.unreachable(method, err)
+	}
+	defer resp.Body.Close()
+	reply := json.NewDecoder(io.LimitReader(resp.Body, maxResponse))
+	var failed failure
+	switch {
+	case resp.StatusCode == http.StatusOK:
+		if err := reply.Decode(&out); err != nil {
+			return out, c.unreachable(method, err)
+		}
+		return out, nil
+	case reply.Decode(&failed) != nil || failed.Error == "":
+		return out, fmt.Errorf("the daemon on %s answered %s; use the same version of Lifeboat as it runs", c.socket, resp.Status)
+	case len(failed.Blockers) > 0:
+		return out, reason.Refuse(failed.Blockers...)
+	}
+	return out, errors.New(failed.Error)
+}
+
+func (c *Client) unreachable(method string, err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("no daemon is listening on %s; start one with `lifeboat run`, "+
+			"or run this command as the daemon's user and give its config file with -c", c.socket)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("this user may not open %s; run the command as the daemon's user, or as root", c.socket)
+	case method == http.MethodPost:
+		return fmt.Errorf("no answer from the daemon on %s: %w; the request may have taken effect, so check `lifeboat status`", c.socket, err)
+	}
+	return fmt.Errorf("no answer from the daemon on %s: %w; check that it runs, and read its log", c.socket, err)
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"lifeboat/internal/api"
+)
+
+func (a *app) pauseCommand() *cobra.Command {
+	var length time.Duration
+	cmd := &cobra.Command{
+		Use:               "pause [HOST]",
+		Short:             "Leave one host, or all hosts, alone",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeFirst(hostNames),
+		RunE: a.withClient(func(cmd *cobra.Command, c *api.Client, args []string) error {
+			if cmd.Flags().Changed("for") && length <= 0 {
+				return usagef("--for must be above zero; leave it out to pause until `lifeboat resume`")
+			}
+			p, err := c.Pause(cmd.Context(), api.PauseRequest{Host: optional(args), For: length})
+			if err != nil {
+				return err
+			}
+			return result(a, p, func(w io.Writer) {
+				r := pauseReason(p, p.At)
+				printLine(w, "Paused %s", r)
+			})
+		}),
+	}
+	cmd.Flags().DurationVar(&length, "for", 0, "end the pause after this long, such as 30m or 2h (default: until resumed)")
+	return a.addYes(cmd)
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.addYes(&cobra.Command{
+		Use:               "resume [HOST]",
+		Short:             "End the pause of one host, or the pause of all hosts",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeFirst(pausedHosts),
+		RunE: a.withClient(func(cmd *cobra.Command, c *api.Client, args []string) error {
+			r, err := c.Resume(cmd.Context(), api.ResumeRequest{Host: optional(args)})
+			if err != nil {
+				return err
+			}
+			return result(a, r, func(w io.Writer) {
+				if r.Host == "" {
+					printLine(w, "Ended the pause of all hosts.")
+				} else {
+					printLine(w, "Ended the pause of %s.", r.Host)
+				}
+				// Another pause may still cover the host.
+				if s, err := c.Status(cmd.Context()); err == nil {
+					for _, p := range s.Compute.Pauses {
+						printReason(w, "Still paused: ", pauseReason(p, s.Compute.At))
+					}
+				}
+			})
+		}),
+	})
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
+)
+
+// printIncident prints an incident's timeline, and then each server's outcome.
+func printIncident(w io.Writer, i recovery.Incident) {
+	end := "still open"
+	if !i.Closed.IsZero() {
+		end = "closed after " + span(i.Closed.Sub(i.Opened))
+	}
+	printLine(w, "Incident %s: host %s, %s", i.ID, i.Host, phaseOf(i))
+	printLine(w, "Opened %s, %s", stamp(i.Opened), end)
+	fmt.Fprintln(w)
+	for _, step := range i.Steps {
+		printStep(w, i.Opened, step)
+	}
+	if i.StepsDropped > 0 {
+		printLine(w, "(%s from the middle not kept)", reason.Count(i.StepsDropped, "step"))
+	}
+	// Earlier remedies are history, and following one could do harm.
+	if i.Closed.IsZero() && len(i.Steps) > 0 {
+		printRemedy(w, "", i.Steps[len(i.Steps)-1].Remedy)
+	}
+	if len(i.Servers) == 0 {
+		return
+	}
+	fmt.Fprintln(w)
+	t := newTable(w, "SERVER", "ID", "STATUS", "AT", "TO", "TRIES", "WHY")
+	var remedies causes
+	for _, m := range i.Servers {
+		t.row(m.Name, m.ServerID, string(m.Status), offset(i.Opened, m.Since), m.Dest, strconv.Itoa(m.Attempts), m.Reason.Text)
+		if m.Reason.Remedy != "" {
+			remedies.add(m.Reason, m.Name)
+		}
+	}
+	t.Flush()
+	if len(remedies.codes) > 0 {
+		fmt.Fprintln(w)
+		remedies.print(w, "", "server", limits{names: 5, wordings: len(i.Servers)})
+	}
+}
+
+// printStep prints one line of a timeline. Its columns have fixed widths, so steps can be printed as they happen.
+func printStep(w io.Writer, opened time.Time, s recovery.Step) {
+	printLine(w, "%s  %8s  %-9s  %s", s.At.UTC().Format(time.TimeOnly), offset(opened, s.At), s.Phase, s.Text)
+}
+
+func offset(opened, at time.Time) string {
+	switch d := at.Sub(opened); {
+	case at.IsZero():
+		return ""
+	case d < time.Minute:
+		return fmt.Sprintf("%+.1fs", d.Seconds())
+	default:
+		return "+" + span(d)
+	}
+}
+
+func phaseOf(i recovery.Incident) string {
+	if i.DryRun {
+		return string(i.Phase) + " (dry run)"
+	}
+	return string(i.Phase)
+}
+
+// tally writes "8 moved, 2 waiting".
+func tally(servers []move.Move) string {
+	var order []move.Status
+	counts := map[move.Status]int{}
+	for _, m := range servers {
+		if counts[m.Status]++; counts[m.Status] == 1 {
+			order = append(order, m.Status)
+		}
+	}
+	parts := make([]string, len(order))
+	for i, status := range order {
+		parts[i] = fmt.Sprintf("%d %s", counts[status], status)
+	}
+	return strings.Join(parts, ", ")
+}

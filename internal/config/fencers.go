@@ -1,0 +1,196 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"lifeboat/internal/compute"
+	"lifeboat/internal/fence"
+)
+
+const (
+	maxSecretSize = 1 << 20
+	// unread stands in for a password that is already reported, so that the agent does not report it again.
+	unread = "-"
+)
+
+func levelKey(host string, level int) string { return fmt.Sprintf("fencing.%s[%d]", host, level) }
+
+func deviceKey(host string, level, device int) string {
+	return fmt.Sprintf("%s[%d]", levelKey(host, level), device)
+}
+
+// builder gathers problems while it builds. With any, what it built is thrown away.
+type builder struct {
+	Problems
+	owners map[string]string // host by device identity
+	// trust is shared by the hosts that name the same files, since a CA bundle can be large.
+	trust map[tlsFiles]*tls.Config
+}
+
+type tlsFiles struct {
+	ca, cert, key string
+	insecure      bool
+}
+
+// Fencers builds each host's devices. It reads the secret and CA files afresh, and sends nothing.
+func (c Config) Fencers() (map[string]compute.Fencer, Problems) {
+	b := &builder{owners: map[string]string{}, trust: map[tlsFiles]*tls.Config{}}
+	hosts := slices.Sorted(maps.Keys(c.Fencing))
+	b.distinctHosts("fencing", hosts)
+	fencers := make(map[string]compute.Fencer, len(hosts))
+	for _, host := range hosts {
+		fencers[host] = b.chain(host, c.Fencing[host])
+	}
+	if len(b.Problems) > 0 {
+		return nil, b.Problems
+	}
+	return fencers, nil
+}
+
+func (b *builder) chain(host string, levels []Level) *fence.Chain {
+	if len(levels) == 0 {
+		b.add("fencing."+host, "has no device", "give it a device or an address, or remove the host")
+	}
+	built := make([]fence.Level, len(levels))
+	var timeout time.Duration
+	for l, level := range levels {
+		if len(level) == 0 {
+			b.add(levelKey(host, l), "is a level with no device", "give it a device, or remove the level")
+		}
+		for i, d := range level {
+			timeout = max(timeout, cmp.Or(d.Timeout, fence.DefaultTimeout))
+			if device := b.device(host, deviceKey(host, l, i), d); device != nil {
+				built[l] = append(built[l], device)
+			}
+		}
+	}
+	if len(b.Problems) > 0 {
+		return nil
+	}
+	return fence.NewChain(built, timeout)
+}
+
+func (b *builder) device(host, key string, d Device) fence.Device {
+	if d.Timeout != 0 {
+		within(&b.Problems, key+".timeout", d.Timeout, time.Second, 10*time.Minute)
+	}
+	agent, known := agents[d.Agent]
+	if !known {
+		b.add(key+".agent", "is missing", "set it to "+agentNames()+", here or in fence_defaults")
+		return nil
+	}
+	usable := false
+	switch {
+	case d.Address == "":
+		b.add(key+".address", "is missing", "give the BMC's address")
+	case strings.Contains(d.Address, "@") || strings.ContainsFunc(d.Address, unicode.IsSpace):
+		// Addresses are shown in logs and status, and this one may hold a password.
+		b.add(key+".address", "holds more than an address", "give the login as username and password_file, and put a space after each colon of a key")
+	default:
+		usable = true
+	}
+	device, err := agent.build(b, key, d)
+	if !usable {
+		return nil
+	}
+	if err != nil {
+		b.add(key, err.Error(), "")
+		return nil
+	}
+	if owner, taken := b.owners[device.Identity()]; taken && owner != host {
+		b.add(key+".address", fmt.Sprintf("%s is also the device of %s, so fencing one would power off the other", device, owner),
+			"give each host its own BMC")
+	} else {
+		b.owners[device.Identity()] = host
+	}
+	return device
+}
+
+func (b *builder) read(key, path string) ([]byte, bool) {
+	data, err := readAtMost(path, maxSecretSize)
+	if err != nil {
+		b.add(key, fmt.Sprintf("cannot read %s: %v", path, err), "correct the path, and let this user read the file")
+	}
+	return data, err == nil
+}
+
+func (b *builder) password(key string, d Device) string {
+	if d.PasswordFile == "" {
+		return string(d.Password)
+	}
+	key += ".password_file"
+	if d.Password != "" {
+		b.add(key, "is set together with password", "keep one of the two")
+	}
+	data, ok := b.read(key, d.PasswordFile)
+	if !ok {
+		return unread
+	}
+	password := strings.TrimPrefix(string(data), "\uFEFF")
+	password = strings.TrimSuffix(strings.TrimSuffix(password, "\n"), "\r")
+	switch {
+	case password == "":
+		b.add(key, d.PasswordFile+" is empty", "write the password into it")
+	case strings.ContainsAny(password, "\x00\r\n"):
+		// A guess at what was meant would fail only when a host has to be fenced.
+		b.add(key, d.PasswordFile+" is not one line of text", "save it as UTF-8, with the password alone and no blank lines")
+	default:
+		return password
+	}
+	return unread
+}
+
+func (b *builder) tls(key string, d Device) *tls.Config {
+	files := tlsFiles{d.CAFile, d.CertFile, d.KeyFile, d.Insecure}
+	if shared := b.trust[files]; shared != nil {
+		return shared
+	}
+	before := len(b.Problems)
+	c := &tls.Config{InsecureSkipVerify: d.Insecure}
+	if d.CAFile != "" {
+		if d.Insecure {
+			b.add(key+".insecure", "would make ca_file count for nothing", "keep one of the two")
+		}
+		c.RootCAs = x509.NewCertPool()
+		if pem, ok := b.pem(key+".ca_file", d.CAFile); ok && !c.RootCAs.AppendCertsFromPEM(pem) {
+			b.add(key+".ca_file", d.CAFile+" holds no PEM certificate", "give the CA's certificate in PEM form")
+		}
+	}
+	if d.CertFile != "" || d.KeyFile != "" {
+		c.Certificates = []tls.Certificate{b.certificate(key, d)}
+	}
+	if len(b.Problems) == before {
+		b.trust[files] = c
+	}
+	return c
+}
+
+func (b *builder) pem(key, path string) ([]byte, bool) {
+	data, ok := b.read(key, path)
+	return []byte(strings.TrimPrefix(string(data), "\uFEFF")), ok
+}
+
+func (b *builder) certificate(key string, d Device) (pair tls.Certificate) {
+	switch {
+	case d.KeyFile == "":
+		b.add(key+".cert_file", "needs key_file", "set both, or neither")
+	case d.CertFile == "":
+		b.add(key+".key_file", "needs cert_file", "set both, or neither")
+	default:
+		cert, certOK := b.pem(key+".cert_file", d.CertFile)
+		private, keyOK := b.pem(key+".key_file", d.KeyFile)
+		var err error
+		if pair, err = tls.X509KeyPair(cert, private); err != nil && certOK && keyOK {
+			b.add(key+".cert_file", err.Error(), "give a PEM certificate, and its unencrypted key as key_file")
+		}
+	}
+	return pair
+}

@@ -1,0 +1,180 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// DefaultFiles are tried in order when no file is named.
+var DefaultFiles = []string{"lifeboat.yaml", "/etc/lifeboat/lifeboat.yaml"}
+
+// Find returns the first of DefaultFiles that exists, or "".
+func Find() string {
+	for _, path := range DefaultFiles {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path
+		}
+	}
+	return ""
+}
+
+// Load reads and validates a file. Its error is Problems, in line order, and
+// includes those that the extra checks find.
+func Load(path string, extra ...func(Config) Problems) (Config, error) {
+	d, data, err := open(path)
+	if err != nil {
+		return Config{}, err
+	}
+	root := d.document(data)
+	if root == nil {
+		return Config{}, d.report()
+	}
+	c := d.config(*root)
+	found := c.Validate()
+	for _, check := range extra {
+		found = append(found, check(c)...)
+	}
+	d.locate(found)
+	if err := d.report(); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+var socketLine = regexp.MustCompile(`(?mi)^\x{FEFF}?["']?socket["']?[ \t]*:.*$`)
+
+// Socket reads only the socket from a file, or gives the default if path is
+// empty. Commands must reach the daemon while its file is half edited.
+func Socket(path string) (string, error) {
+	socket := Default().Socket
+	if path != "" {
+		d, data, err := open(path)
+		if err != nil {
+			return "", err
+		}
+		root := d.document(data)
+		broken := d.report()
+		if root == nil {
+			line := socketLine.Find(data)
+			if line == nil && socketWord.Match(data) {
+				return "", broken // the default might be another daemon's socket
+			}
+			root = d.document(line)
+		}
+		if root == nil || !isMapping(root.node) {
+			return "", d.report()
+		}
+		for _, v := range d.entries(*root) {
+			if strings.EqualFold(v.name, "socket") {
+				v.key = "socket"
+				d.path(&socket)(v)
+			}
+		}
+		d.problems = slices.DeleteFunc(d.problems, func(p Problem) bool { return p.Key != "socket" })
+		if err := d.report(); err != nil {
+			return "", err
+		}
+	}
+	var ps Problems
+	ps.socket(socket)
+	return socket, ps.Err()
+}
+
+var socketWord = regexp.MustCompile(`(?mi)^[^#\n]*\bsocket\b`)
+
+func isMapping(n *yaml.Node) bool { return n.Kind == yaml.MappingNode || isNull(n) }
+
+func open(path string) (*decoder, []byte, error) {
+	abs, err := filepath.Abs(path)
+	var data []byte
+	if err == nil {
+		data, err = readAtMost(path, maxFileSize)
+	}
+	if err != nil {
+		return nil, nil, Problems{{File: path, Cause: err.Error(), Remedy: "name a readable config file with -c"}}
+	}
+	return &decoder{file: path, dir: filepath.Dir(abs), origins: map[string]origin{}, failed: map[string]bool{}}, data, nil
+}
+
+// readAtMost takes only regular files: a pipe could hang a reload, and cannot be read twice.
+func readAtMost(path string, limit int64) (data []byte, err error) {
+	defer func() {
+		if e, ok := errors.AsType[*fs.PathError](err); ok {
+			err = e.Err // the caller names the file
+		}
+	}()
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New("not a regular file")
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if data, err = io.ReadAll(io.LimitReader(f, limit+1)); int64(len(data)) > limit {
+		return nil, fmt.Errorf("larger than the limit of %d MiB", limit>>20)
+	}
+	return data, err
+}
+
+// origin is where the file sets a value of Config.
+type origin struct {
+	key  string
+	line int
+}
+
+// locate gives lines to problems found in the Config, and drops those that
+// only follow from a value that could not be read.
+func (d *decoder) locate(found Problems) {
+	for _, p := range found {
+		p.File, p.Line = d.file, 1
+		for key := p.Key; key != ""; key = parentKey(key) {
+			if o, ok := d.origins[key]; ok {
+				p.Key, p.Line = o.key+p.Key[len(key):], o.line
+				break
+			}
+		}
+		if !d.failedAt(p.Key) {
+			d.problems = append(d.problems, p)
+		}
+	}
+}
+
+func (d *decoder) failedAt(key string) bool {
+	for ; key != ""; key = parentKey(key) {
+		if d.failed[key] {
+			return true
+		}
+	}
+	return d.failed[""]
+}
+
+func parentKey(key string) string { return key[:max(strings.LastIndexAny(key, ".["), 0)] }
+
+// report names each fault once, however many hosts inherit it.
+func (d *decoder) report() error {
+	seen := map[Problem]bool{}
+	var ps Problems
+	for _, p := range d.problems {
+		if !seen[p] {
+			seen[p] = true
+			ps = append(ps, p)
+		}
+	}
+	slices.SortStableFunc(ps, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return ps.Err()
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+func (d *decoder) deviceFields(dev *Device) fields {
+	return fields{
+		"agent": parsed(d, &dev.Agent, agentNames(), func(s string) (string, bool) {
+			_, known := agents[s]
+			return s, known
+		}),
+		"address":       d.text(&dev.Address),
+		"username":      d.text(&dev.Username),
+		"password":      d.secret(&dev.Password),
+		"password_file": d.path(&dev.PasswordFile),
+		"timeout":       d.needsUnit(parsed(d, &dev.Timeout, wantDuration+", above zero", parsePositiveDuration)),
+		"cipher": parsed(d, &dev.Cipher, "a cipher suite above 0, such as 17 or 3", func(s string) (int, bool) {
+			n, ok := parseInt(s)
+			return n, ok && n > 0 // suite 0, which has no login, must not pass for "unset"
+		}),
+		"privilege": parsed(d, &dev.Privilege, "a privilege level", func(s string) (string, bool) { return s, true }),
+		"system":    d.text(&dev.System),
+		"ca_file":   d.path(&dev.CAFile),
+		"cert_file": d.path(&dev.CertFile),
+		"key_file":  d.path(&dev.KeyFile),
+		"insecure":  d.boolean(&dev.Insecure),
+	}
+}
+
+func (d *decoder) fencing(v value, defaults []value) map[string][]Level {
+	all := map[string][]Level{}
+	deviceKeys := d.deviceFields(new(Device))
+	for _, host := range d.entries(v) {
+		// Taken as a host, "password: abc" would show abc as an address.
+		if deviceKeys[strings.ToLower(host.name)] != nil {
+			d.fail(host, "is a device's key, not a host", "indent it under a host, or move it to fence_defaults")
+			continue
+		}
+		d.origins[host.key] = origin{host.key, host.line}
+		var levels []Level
+		for l, level := range d.items(host) {
+			d.origins[levelKey(host.name, l)] = origin{level.key, level.line}
+			var devices Level
+			for i, device := range d.items(level) {
+				devices = append(devices, d.device(deviceKey(host.name, l, i), device, defaults))
+			}
+			levels = append(levels, devices)
+		}
+		all[host.name] = levels
+	}
+	return all
+}
+
+// device reads one device and fills its gaps from the defaults. Validate knows it as key.
+func (d *decoder) device(key string, v value, defaults []value) Device {
+	var dev Device
+	read := d.deviceFields(&dev)
+	d.origins[key] = origin{v.key, v.line}
+	var own []value
+	switch v.node.Kind {
+	case yaml.MappingNode:
+		own = d.section(v, read)
+	case yaml.ScalarNode:
+		v.name = "address"
+		read[v.name](v)
+		own = []value{v}
+	default:
+		d.fail(v, "is a list inside a level", "a level is one device or a flat list of devices")
+	}
+
+	set := map[string]bool{}
+	use := func(e value) {
+		set[e.name] = true
+		d.origins[key+"."+e.name] = origin{e.key, e.line}
+	}
+	for _, e := range own {
+		use(e)
+	}
+	// A device's own choice of one of these rules out a default for the other.
+	overridden := map[string]bool{
+		"password": set["password_file"], "password_file": set["password"],
+		"insecure": set["ca_file"], "ca_file": dev.Insecure,
+	}
+	inherit := func(wanted func(name string) bool) {
+		for _, e := range defaults {
+			if !set[e.name] && !overridden[e.name] && wanted(e.name) {
+				read[e.name](e)
+				use(e)
+			}
+		}
+	}
+	inherit(func(name string) bool { return name == "agent" })
+	agent, known := agents[dev.Agent]
+	applies := func(name string) bool { return slices.Contains(commonKeys, name) || slices.Contains(agent.keys, name) }
+	inherit(applies)
+	for _, e := range own {
+		if known && !applies(e.name) {
+			d.fail(e, fmt.Sprintf("does not apply to agent %s", dev.Agent), "remove it, or change the agent")
+		}
+	}
+	return dev
+}

@@ -1,0 +1,178 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"lifeboat/internal/api"
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+)
+
+const (
+	day = 24 * time.Hour
+	// minSilence is four rounds of probes.
+	minSilence = 2 * time.Second
+	// minLateRequests is the timeout of a request to the cloud.
+	minLateRequests = 30 * time.Second
+)
+
+// Validate returns every problem, by key. It reads the secret and CA files, and sends nothing.
+func (c Config) Validate() Problems {
+	var ps Problems
+	ps.store(c.Store)
+	ps.socket(c.Socket)
+	ps.listenAddress("metrics", c.Metrics)
+	_, fencing := c.Fencers()
+	ps = append(ps, fencing...)
+	if c.Compute == nil {
+		ps.add("compute", "is missing, so there is nothing to run", "add the line `compute:`")
+		return ps
+	}
+	ps.probe(c.Compute.Probe)
+	ps.detect(c.Compute.Policy.Detect, c.Compute.Probe)
+	ps.recover(c.Compute.Policy.Recover, c.Compute.Policy.Move)
+	ps.selection(c.Compute.Policy.Move)
+	return ps
+}
+
+const noHome = "has no default, because this user has no home directory"
+
+func (ps *Problems) store(url string) {
+	const remedy = "write file:///absolute/directory, or file://./directory for one beside the config file"
+	scheme, dir, isURL := strings.Cut(url, "://")
+	switch {
+	case url == "":
+		ps.add("store", "is empty, or "+noHome, remedy)
+	case !isURL:
+		ps.add("store", "is not a URL", remedy)
+	case scheme != "file":
+		ps.add("store", "this version of Lifeboat supports only file:// stores", remedy)
+	case !filepath.IsAbs(dir):
+		ps.add("store", "could mean an absolute or a relative directory", remedy)
+	}
+}
+
+func (ps *Problems) socket(path string) {
+	if path == "" {
+		ps.add("socket", noHome, "set it in the config file")
+	} else if err := api.CheckSocketPath(path); err != nil {
+		ps.add("socket", err.Error(), "")
+	}
+}
+
+func (ps *Problems) listenAddress(key, address string) {
+	_, port, _ := net.SplitHostPort(address)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil && address != "" {
+		ps.add(key, "is not an address to listen on", `write HOST:PORT, such as 127.0.0.1:9750, or "" for none`)
+	}
+}
+
+func within[T int | time.Duration](ps *Problems, key string, v, least, most T) {
+	if v < least || v > most {
+		ps.add(key, fmt.Sprintf("%v is out of range", v), fmt.Sprintf("use %v to %v", least, most))
+	}
+}
+
+func (ps *Problems) probe(p Probe) {
+	const key = "compute.probe.addresses"
+	within(ps, "compute.probe.port", p.Port, 1, math.MaxUint16)
+	if p.Method == NoProbe && len(p.Addresses) > 0 {
+		ps.add(key, "would not be probed, because the method is none", "remove the addresses, or choose another method")
+	}
+	hosts := slices.Sorted(maps.Keys(p.Addresses))
+	ps.distinctHosts(key, hosts)
+	owners := map[netip.Addr]string{}
+	for _, host := range hosts {
+		key := key + "." + host
+		if len(p.Addresses[host]) == 0 {
+			ps.add(key, "has no address", "list the host's other addresses, or remove it")
+		}
+		for _, addr := range p.Addresses[host] {
+			if owner, taken := owners[addr]; taken {
+				ps.add(key, fmt.Sprintf("%s is already listed for %s", addr, owner), "list each address once, under the host that has it")
+			} else if addr.IsUnspecified() || addr.IsMulticast() {
+				ps.add(key, fmt.Sprintf("%s is not the address of one host", addr), "give the host's own address")
+			}
+			owners[addr] = host
+		}
+	}
+}
+
+// distinctHosts refuses two names that could be one host. Full names in different domains are different hosts.
+func (ps *Problems) distinctHosts(key string, hosts []string) {
+	plain := func(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
+	first := map[string]string{}
+	for _, host := range slices.Backward(hosts) {
+		first[plain(host)] = host
+	}
+	for _, host := range hosts {
+		short, _, _ := strings.Cut(plain(host), ".")
+		for _, other := range []string{first[plain(host)], first[short]} {
+			if other != "" && other != host {
+				ps.add(key+"."+host, "is the same host as "+other, "keep one entry, or write both names in full if they are different hosts")
+				break
+			}
+		}
+	}
+}
+
+func (ps *Problems) detect(p detect.Policy, probes Probe) {
+	const key = "compute.detect."
+	within(ps, key+"silent_for", p.SilentFor, minSilence, day)
+	if p.SilentFor >= minSilence && p.SilentFor < detect.OneNetworkFloor && len(probes.Addresses) == 0 {
+		ps.add(key+"silent_for", fmt.Sprintf("under %s, a short outage of one network would fence healthy hosts", detect.OneNetworkFloor),
+			"raise it, or list each host's address on a second network under compute.probe.addresses")
+	}
+	notBeforeSilence := func(name string, wait time.Duration) {
+		if wait < p.SilentFor {
+			ps.add(key+name, fmt.Sprintf("%s is shorter than silent_for (%s), so weaker evidence would fail a host sooner", wait, p.SilentFor),
+				fmt.Sprintf("set it to %s or more", p.SilentFor))
+		} else {
+			within(ps, key+name, wait, min(p.SilentFor, day), 7*day)
+		}
+	}
+	notBeforeSilence("unsure_for", p.UnsureFor)
+	if p.FenceReachableAfter != 0 {
+		notBeforeSilence("fence_reachable_after", p.FenceReachableAfter)
+	}
+	if p.MaxDown.N < 1 || p.MaxDown.Percent && p.MaxDown.N > 100 {
+		ps.add(key+"max_down", "is out of range", "use 1% to 100%, or 1 host or more; to stop all fencing, run `lifeboat pause`")
+	}
+}
+
+func (ps *Problems) recover(r recovery.Policy, m move.Policy) {
+	const key = "compute.recover."
+	within(ps, key+"wait_for_return", r.WaitForReturn, 0, day)
+	within(ps, key+"steady_for", r.SteadyFor, 0, day)
+	within(ps, key+"parallel", m.Parallel, 1, 1000)
+	within(ps, key+"attempts", m.Attempts, 1, 100)
+	within(ps, key+"timeout", m.Timeout, 10*time.Second, day)
+	if m.LateRequests < minLateRequests {
+		ps.add(key+"late_requests", "is shorter than the timeout of a request to Nova, so a server could be rebuilt twice",
+			fmt.Sprintf("set it to %s or more", minLateRequests))
+	} else {
+		within(ps, key+"late_requests", m.LateRequests, minLateRequests, time.Hour)
+	}
+}
+
+func (ps *Problems) selection(m move.Policy) {
+	if m.Tag == "" {
+		ps.add("compute.tag", "is empty", "name a tag, or remove the key")
+	}
+	switch {
+	case slices.Contains(m.SharedStorage, ""):
+		ps.add("compute.shared_storage", "has an empty name", "list aggregates by name, or write [] for none")
+	case slices.Contains(m.SharedStorage, move.AllHosts) && len(m.SharedStorage) > 1:
+		ps.add("compute.shared_storage", "has both all and named aggregates", "write [all] only if every host shares one set of disks; else list only the aggregates")
+	}
+}

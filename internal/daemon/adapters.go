@@ -1,0 +1,100 @@
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"lifeboat/internal/compute"
+	"lifeboat/internal/config"
+	"lifeboat/internal/openstack"
+	"lifeboat/internal/probe"
+)
+
+// Load reads a config file, and checks the cloud's login with it. Its error is config.Problems.
+func Load(path string) (config.Config, error) {
+	return config.Load(path, func(c config.Config) config.Problems {
+		if c.Compute == nil {
+			return nil
+		}
+		_, problems := connect(c.Compute.Cloud)
+		return problems
+	})
+}
+
+// connect reads clouds.yaml and the environment, and sends nothing.
+func connect(cloud string) (*openstack.Client, config.Problems) {
+	var client *openstack.Client
+	login, err := openstack.LoadLogin(cloud, os.Getenv)
+	if err == nil {
+		client, err = openstack.New(login, nil)
+	}
+	var problems config.Problems
+	if err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			problems = append(problems, config.Problem{Key: "compute.cloud", Cause: line})
+		}
+	}
+	return client, problems
+}
+
+// adapters are the settings built from one configuration.
+type adapters struct {
+	settings compute.Settings
+	prober   *probe.Prober // nil when probes are off
+	method   probe.Method
+	port     int
+}
+
+// build keeps the old prober if it still fits, so that a reload costs no round of probes.
+func build(c config.Config, old adapters) (adapters, error) {
+	fencers, problems := c.Fencers()
+	cloud, loginProblems := connect(c.Compute.Cloud)
+	if err := append(problems, loginProblems...).Err(); err != nil {
+		return adapters{}, err
+	}
+	a := adapters{
+		settings: compute.Settings{Cloud: cloud, Fencers: fencers, Addresses: c.Compute.Probe.Addresses, Policy: c.Compute.Policy},
+		method:   c.Compute.Probe.Method,
+		port:     c.Compute.Probe.Port,
+	}
+	if a.method == config.NoProbe {
+		return a, nil
+	}
+	a.prober = old.prober
+	if a.method != old.method || a.port != old.port {
+		var err error
+		if a.prober, err = probe.New(a.method, uint16(a.port)); err != nil {
+			return adapters{}, fmt.Errorf("compute.probe.method: %w", err)
+		}
+	}
+	a.settings.Prober = a.prober
+	return a, nil
+}
+
+// closeExcept releases what a does not share with kept.
+func (a adapters) closeExcept(kept adapters) {
+	if a.prober != nil && a.prober != kept.prober {
+		a.prober.Close()
+	}
+}
+
+// productUUID is, inside a Nova server, that server's ID.
+const productUUID = "/sys/class/dmi/id/product_uuid"
+
+func identify() (*compute.Self, error) {
+	var err error
+	self := &compute.Self{Name: strings.TrimSpace(os.Getenv("NODE_NAME"))}
+	if self.Name == "" {
+		if self.Name, err = os.Hostname(); err != nil {
+			return nil, fmt.Errorf("cannot tell this machine's name: %w; set NODE_NAME", err)
+		}
+	}
+	if id, err := os.ReadFile(productUUID); err == nil {
+		self.ServerID = strings.ToLower(strings.TrimSpace(string(id)))
+	}
+	if self.Owns, err = probe.Owns(); err != nil {
+		return nil, err
+	}
+	return self, nil
+}
