@@ -79,20 +79,18 @@ func (m *Metrics) Reloaded(ok bool) {
 // Observe counts an event. It never blocks on a scrape.
 func (m *Metrics) Observe(e compute.Event) {
 	elapsed := max(e.Step.At.Sub(e.Opened), 0).Seconds()
-	if e.Server != nil {
-		if outcomes[e.Server.Status] {
-			m.outcomes.WithLabelValues(string(e.Server.Status)).Inc()
-		}
+	if e.Server == nil && e.Step.Code == "fence-failed" {
+		m.fenceFailures.Inc()
+	}
+	switch {
+	case !e.Entered:
+	case e.Server == nil:
+		m.entered(e.Incident, e.Step.Phase, elapsed)
+	case outcomes[e.Server.Status]:
+		m.outcomes.WithLabelValues(string(e.Server.Status)).Inc()
 		if e.Server.Status == move.Moved {
 			m.serverMoved.Observe(elapsed)
 		}
-		return
-	}
-	if e.Step.Code == "fence-failed" {
-		m.fenceFailures.Inc()
-	}
-	if e.Entered {
-		m.entered(e.Incident, e.Step.Phase, elapsed)
 	}
 }
 

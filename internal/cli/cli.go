@@ -216,8 +216,8 @@ func (a *app) confirm(format string, args ...any) error {
 }
 
 // terminal returns a stream's descriptor if it is a terminal.
-func terminal[S any](stream S) (fd int, ok bool) {
-	f, ok := any(stream).(*os.File)
+func terminal(stream any) (fd int, ok bool) {
+	f, ok := stream.(*os.File)
 	if !ok {
 		return 0, false
 	}

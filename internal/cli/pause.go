@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"io"
 	"time"
 
@@ -24,10 +25,7 @@ func (a *app) pauseCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(a, p, func(w io.Writer) {
-				r := pauseReason(p, p.At)
-				printLine(w, "Paused %s", r)
-			})
+			return result(a, p, func(w io.Writer) { printLine(w, "Paused %s", pauseReason(p, p.At)) })
 		}),
 	}
 	cmd.Flags().DurationVar(&length, "for", 0, "end the pause after this long, such as 30m or 2h (default: until resumed)")
@@ -46,11 +44,7 @@ func (a *app) resumeCommand() *cobra.Command {
 				return err
 			}
 			return result(a, r, func(w io.Writer) {
-				if r.Host == "" {
-					printLine(w, "Ended the pause of all hosts.")
-				} else {
-					printLine(w, "Ended the pause of %s.", r.Host)
-				}
+				printLine(w, "No pause of %s remains.", cmp.Or(r.Host, "all hosts"))
 				// Another pause may still cover the host.
 				if s, err := c.Status(cmd.Context()); err == nil {
 					for _, p := range s.Compute.Pauses {

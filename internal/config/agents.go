@@ -44,4 +44,8 @@ var agents = map[string]agent{
 	},
 }
 
+func (a agent) takes(key string) bool {
+	return slices.Contains(commonKeys, key) || slices.Contains(a.keys, key)
+}
+
 func agentNames() string { return oneOf(slices.Sorted(maps.Keys(agents))) }

@@ -28,6 +28,10 @@ type decoder struct {
 	failed   map[string]bool   // keys whose value could not be read
 }
 
+func newDecoder(file, dir string) *decoder {
+	return &decoder{file: file, dir: dir, origins: map[string]origin{}, failed: map[string]bool{}}
+}
+
 // value is a node and its place in the file.
 type value struct {
 	node *yaml.Node // never an alias
@@ -46,6 +50,8 @@ func resolve(n *yaml.Node) *yaml.Node {
 	}
 	return n
 }
+
+func isMapping(n *yaml.Node) bool { return n.Kind == yaml.MappingNode || isNull(n) }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
@@ -85,6 +91,7 @@ func (d *decoder) document(data []byte) *value {
 
 var (
 	syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	textPrefix    = regexp.MustCompile(`^[^\x00-\x08\x0e-\x1f\x{FFFD}]*`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
 )
 
@@ -98,8 +105,7 @@ func (d *decoder) syntaxError(data []byte, err error) {
 		line = 1 + bytes.Count(before, []byte("\n"))
 		cause, remedy = "an alias names no anchor", "define the anchor above, or quote a value that starts with *"
 	} else if strings.Contains(cause, "UTF-") || strings.Contains(cause, "control characters") {
-		d.note("", line, "not valid text: "+cause, "save the file as UTF-8")
-		return
+		line, remedy = 1+bytes.Count(textPrefix.Find(data), []byte("\n")), "save the file as UTF-8"
 	}
 	d.note("", max(line, 1), "not valid YAML: "+cause, remedy)
 }

@@ -30,10 +30,12 @@ func deviceKey(host string, level, device int) string {
 // builder gathers problems while it builds. With any, what it built is thrown away.
 type builder struct {
 	Problems
-	owners map[string]string // host by device identity
+	claims map[string][]claim // by BMC
 	// trust is shared by the hosts that name the same files, since a CA bundle can be large.
 	trust map[tlsFiles]*tls.Config
 }
+
+type claim struct{ host, system string }
 
 type tlsFiles struct {
 	ca, cert, key string
@@ -42,7 +44,7 @@ type tlsFiles struct {
 
 // Fencers builds each host's devices. It reads the secret and CA files afresh, and sends nothing.
 func (c Config) Fencers() (map[string]compute.Fencer, Problems) {
-	b := &builder{owners: map[string]string{}, trust: map[tlsFiles]*tls.Config{}}
+	b := &builder{claims: map[string][]claim{}, trust: map[tlsFiles]*tls.Config{}}
 	hosts := slices.Sorted(maps.Keys(c.Fencing))
 	b.distinctHosts("fencing", hosts)
 	fencers := make(map[string]compute.Fencer, len(hosts))
@@ -102,16 +104,34 @@ func (b *builder) device(host, key string, d Device) fence.Device {
 		return nil
 	}
 	if err != nil {
-		b.add(key, err.Error(), "")
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			// An agent's message starts with the key at fault, which may be in fence_defaults.
+			if name, rest, _ := strings.Cut(line, " "); agent.takes(name) {
+				b.add(key+"."+name, rest, "")
+			} else {
+				b.add(key, line, "")
+			}
+		}
 		return nil
 	}
-	if owner, taken := b.owners[device.Identity()]; taken && owner != host {
+	if owner := b.claim(host, device.Identity()); owner != "" {
 		b.add(key+".address", fmt.Sprintf("%s is also the device of %s, so fencing one would power off the other", device, owner),
-			"give each host its own BMC")
-	} else {
-		b.owners[device.Identity()] = host
+			"give each host its own BMC, or its own system on a BMC that has several")
 	}
 	return device
+}
+
+// claim returns the other host that a device could switch, if there is one.
+// An identity is BMC or BMC/SYSTEM, and the first could mean any of the second.
+func (b *builder) claim(host, identity string) (other string) {
+	bmc, system, _ := strings.Cut(identity, "/")
+	for _, c := range b.claims[bmc] {
+		if c.host != host && (c.system == system || c.system == "" || system == "") {
+			return c.host
+		}
+	}
+	b.claims[bmc] = append(b.claims[bmc], claim{host, system})
+	return ""
 }
 
 func (b *builder) read(key, path string) ([]byte, bool) {

@@ -17,19 +17,26 @@ type field func(value)
 
 type fields map[string]field
 
+// unsupported marks a key that is reserved for a later version.
+var unsupported field
+
 // section reads a mapping whose keys are fixed, and returns the values it knew.
 func (d *decoder) section(v value, known fields) []value {
 	var read []value
 	for _, e := range d.entries(v) {
 		e = v.child(strings.ToLower(e.name), e.line, e.node)
 		f, ok := known[e.name]
-		if !ok {
-			d.note(e.key, e.line, "unknown key", suggest(e.name, slices.Sorted(maps.Keys(known))))
-			continue
+		switch {
+		case !ok:
+			usable := slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(k string) bool { return known[k] == nil })
+			d.note(e.key, e.line, "unknown key", suggest(e.name, usable))
+		case f == nil:
+			d.note(e.key, e.line, "this version of Lifeboat does not support it", "remove the key")
+		default:
+			d.origins[e.key] = origin{e.key, e.line}
+			f(e)
+			read = append(read, e)
 		}
-		d.origins[e.key] = origin{e.key, e.line}
-		f(e)
-		read = append(read, e)
 	}
 	return read
 }
@@ -59,7 +66,7 @@ func (d *decoder) text(to *string) field {
 }
 
 func (d *decoder) secret(to *Secret) field {
-	return d.scalar("the password", func(s string) bool { *to = Secret(s); return true })
+	return d.scalar("the password on one line", func(s string) bool { *to = Secret(s); return !strings.ContainsAny(s, "\r\n") })
 }
 
 func (d *decoder) texts(to *[]string) field {
@@ -152,10 +159,6 @@ func (d *decoder) needsUnit(read field) field {
 		}
 		read(v)
 	}
-}
-
-func (d *decoder) unsupported(v value) {
-	d.fail(v, "this version of Lifeboat does not support it", "remove the key")
 }
 
 func oneOf(words []string) string {

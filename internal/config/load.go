@@ -8,11 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // DefaultFiles are tried in order when no file is named.
@@ -51,49 +48,6 @@ func Load(path string, extra ...func(Config) Problems) (Config, error) {
 	return c, nil
 }
 
-var socketLine = regexp.MustCompile(`(?mi)^\x{FEFF}?["']?socket["']?[ \t]*:.*$`)
-
-// Socket reads only the socket from a file, or gives the default if path is
-// empty. Commands must reach the daemon while its file is half edited.
-func Socket(path string) (string, error) {
-	socket := Default().Socket
-	if path != "" {
-		d, data, err := open(path)
-		if err != nil {
-			return "", err
-		}
-		root := d.document(data)
-		broken := d.report()
-		if root == nil {
-			line := socketLine.Find(data)
-			if line == nil && socketWord.Match(data) {
-				return "", broken // the default might be another daemon's socket
-			}
-			root = d.document(line)
-		}
-		if root == nil || !isMapping(root.node) {
-			return "", d.report()
-		}
-		for _, v := range d.entries(*root) {
-			if strings.EqualFold(v.name, "socket") {
-				v.key = "socket"
-				d.path(&socket)(v)
-			}
-		}
-		d.problems = slices.DeleteFunc(d.problems, func(p Problem) bool { return p.Key != "socket" })
-		if err := d.report(); err != nil {
-			return "", err
-		}
-	}
-	var ps Problems
-	ps.socket(socket)
-	return socket, ps.Err()
-}
-
-var socketWord = regexp.MustCompile(`(?mi)^[^#\n]*\bsocket\b`)
-
-func isMapping(n *yaml.Node) bool { return n.Kind == yaml.MappingNode || isNull(n) }
-
 func open(path string) (*decoder, []byte, error) {
 	abs, err := filepath.Abs(path)
 	var data []byte
@@ -103,7 +57,7 @@ func open(path string) (*decoder, []byte, error) {
 	if err != nil {
 		return nil, nil, Problems{{File: path, Cause: err.Error(), Remedy: "name a readable config file with -c"}}
 	}
-	return &decoder{file: path, dir: filepath.Dir(abs), origins: map[string]origin{}, failed: map[string]bool{}}, data, nil
+	return newDecoder(path, filepath.Dir(abs)), data, nil
 }
 
 // readAtMost takes only regular files: a pipe could hang a reload, and cannot be read twice.

@@ -25,9 +25,9 @@ func (d *decoder) config(root value) Config {
 		"fence_defaults": func(v value) { defaults = &v },
 		"fencing":        func(v value) { fencing = &v },
 		"compute":        func(v value) { c.Compute = d.compute(v) },
-		"api":            d.unsupported,
-		"router":         d.unsupported,
-		"provision":      d.unsupported,
+		"api":            unsupported,
+		"router":         unsupported,
+		"provision":      unsupported,
 	})
 	var shared []value
 	if defaults != nil {
@@ -84,8 +84,8 @@ func (d *decoder) compute(v value) *Compute {
 			"timeout":       d.duration(&moves.Timeout),
 			"late_requests": d.duration(&moves.LateRequests),
 		}),
-		"fault_domains": d.unsupported,
-		"server_groups": d.unsupported,
+		"fault_domains": unsupported,
+		"server_groups": unsupported,
 	})
 	return c
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -19,11 +18,11 @@ func (d *decoder) deviceFields(dev *Device) fields {
 		"password":      d.secret(&dev.Password),
 		"password_file": d.path(&dev.PasswordFile),
 		"timeout":       d.needsUnit(parsed(d, &dev.Timeout, wantDuration+", above zero", parsePositiveDuration)),
-		"cipher": parsed(d, &dev.Cipher, "a cipher suite above 0, such as 17 or 3", func(s string) (int, bool) {
+		"cipher": parsed(d, &dev.Cipher, "17 or 3", func(s string) (int, bool) {
 			n, ok := parseInt(s)
 			return n, ok && n > 0 // suite 0, which has no login, must not pass for "unset"
 		}),
-		"privilege": parsed(d, &dev.Privilege, "a privilege level", func(s string) (string, bool) { return s, true }),
+		"privilege": choice(d, &dev.Privilege, map[string]string{"administrator": "administrator", "operator": "operator"}),
 		"system":    d.text(&dev.System),
 		"ca_file":   d.path(&dev.CAFile),
 		"cert_file": d.path(&dev.CertFile),
@@ -96,10 +95,12 @@ func (d *decoder) device(key string, v value, defaults []value) Device {
 	}
 	inherit(func(name string) bool { return name == "agent" })
 	agent, known := agents[dev.Agent]
-	applies := func(name string) bool { return slices.Contains(commonKeys, name) || slices.Contains(agent.keys, name) }
-	inherit(applies)
+	inherit(agent.takes)
+	if known && !set["password"] && !set["password_file"] && !set["cert_file"] {
+		d.note(v.key, v.line, "has no password", `set password_file or password, here or in fence_defaults; "" is an empty one`)
+	}
 	for _, e := range own {
-		if known && !applies(e.name) {
+		if known && !agent.takes(e.name) {
 			d.fail(e, fmt.Sprintf("does not apply to agent %s", dev.Agent), "remove it, or change the agent")
 		}
 	}

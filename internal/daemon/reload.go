@@ -5,14 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"lifeboat/internal/config"
 	"lifeboat/internal/reason"
 )
-
-// reloadWait bounds each of a reload's waits: for the cloud, and for the loop.
-const reloadWait = 30 * time.Second
 
 // Reload applies what load returns, with its secrets and the cloud's login read
 // afresh. If anything is bad it changes nothing, and status says so until a good reload.
@@ -55,8 +51,7 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) error {
 		return err
 	}
 	if err = d.tryLogin(ctx, next); err == nil {
-		ctx, cancel := context.WithTimeout(ctx, reloadWait)
-		defer cancel()
+		// No timeout: a slow loop would still take the settings, after their prober was closed.
 		err = d.controller.Reload(ctx, next.settings)
 	}
 	if err != nil {
@@ -74,8 +69,6 @@ func (d *Daemon) tryLogin(ctx context.Context, next adapters) error {
 	if d.controller.Ready() != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, reloadWait)
-	defer cancel()
 	if _, err := next.settings.Cloud.Services(ctx); err != nil {
 		return fmt.Errorf("the new login to the cloud does not work: %w", err)
 	}

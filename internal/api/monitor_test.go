@@ -1,0 +1,123 @@
+package api_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"lifeboat/internal/api"
+	"lifeboat/internal/api/apitest"
+	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
+)
+
+func get(s *http.Server, path string) (int, string) {
+	w := httptest.NewRecorder()
+	s.Handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+	return w.Code, w.Body.String()
+}
+
+func wantSamples(t *testing.T, s *http.Server, samples ...string) {
+	t.Helper()
+	_, body := get(s, "/metrics")
+	for _, sample := range samples {
+		if !strings.Contains(body, "\nlifeboat_"+sample+"\n") {
+			t.Errorf("no sample lifeboat_%s", sample)
+		}
+	}
+}
+
+func TestMonitorServesHealthAndNoCommands(t *testing.T) {
+	s := api.NewMonitor(&apitest.Compute{NotReady: errors.New("cannot read Nova")}, api.NewMetrics("v1"))
+	for path, want := range map[string]int{"/healthz": 200, "/readyz": 503, "/metrics": 200, "/v1/status": 404, "/v1/pause": 404} {
+		if code, body := get(s, path); code != want {
+			t.Errorf("%s = %d %s, want %d", path, code, body, want)
+		}
+	}
+	wantSamples(t, s, "live 1", "ready 0", "nova_observation_age_seconds +Inf")
+}
+
+func TestGaugesFollowStatus(t *testing.T) {
+	now := time.Now()
+	wantSamples(t, api.NewMonitor(&apitest.Compute{View: compute.Status{
+		At: now, Observed: now.Add(-3 * time.Second),
+		Holds:  []reason.Reason{{Code: "no-scheduler"}},
+		Pauses: []compute.Pause{{}, {Host: "c1"}},
+		Hosts: []compute.HostStatus{
+			{Name: "c2", State: "moving", Servers: []move.Move{{Status: move.Waiting}, {Status: move.Waiting}, {Status: move.Failed}}},
+			{Name: "c1", State: compute.Healthy, Protected: true},
+			{Name: "a\"\n\xff", State: compute.Healthy, Warnings: []reason.Reason{{Code: "no-device"}}},
+		},
+	}}, api.NewMetrics("v1")),
+		"status_up 1", "armed 0", "paused 1", `host_paused{host="c1"} 1`, `holds{code="no-scheduler"} 1`, `warnings{code="no-device"} 1`,
+		"nova_observation_age_seconds 3", `hosts{state="healthy"} 2`, `hosts{state="fenced"} 0`, `host_state{host="c2",state="moving"} 1`,
+		`host_protected{host="c1"} 1`, "host_protected{host=\"a\\\"\\n\uFFFD\"} 0",
+		`servers{status="waiting"} 2`, `servers{status="moving"} 0`, `servers{status="failed"} 1`)
+}
+
+func TestCountersFollowEvents(t *testing.T) {
+	m := api.NewMetrics("v1")
+	opened := time.Now()
+	event := func(second int, phase recovery.Phase, code string, entered bool, server *move.Move) {
+		m.Observe(compute.Event{Incident: "i", Opened: opened, Entered: entered, Server: server, Step: recovery.Step{
+			At: opened.Add(time.Duration(second) * time.Second), Phase: phase, Reason: reason.Reason{Code: code},
+		}})
+	}
+	event(0, recovery.Suspect, "", true, nil)
+	event(1, recovery.Fencing, "", true, nil)
+	event(2, recovery.Fencing, "fence-failed", false, nil)
+	event(4, recovery.Fenced, "", true, nil)
+	event(5, recovery.Moving, "", true, &move.Move{Status: move.Moving})
+	event(6, recovery.Fencing, "", true, nil)
+	event(7, recovery.Fenced, "", true, nil)
+	event(8, recovery.Moving, "", true, &move.Move{Status: move.Moved})
+	event(9, recovery.Moving, "", false, &move.Move{Status: move.Moved})
+	event(10, recovery.Moved, "", true, nil)
+	event(60, recovery.Healthy, "", true, nil)
+	m.Reloaded(false)
+	wantSamples(t, api.NewMonitor(&apitest.Compute{}, m),
+		"incidents_total 1", "fence_failures_total 1", `phases_entered_total{phase="fenced"} 2`, `phases_entered_total{phase="rejoining"} 0`,
+		`server_outcomes_total{outcome="moved"} 1`, `server_outcomes_total{outcome="failed"} 0`,
+		"failure_to_fenced_seconds_count 1", "failure_to_fenced_seconds_sum 4", "failure_to_moved_seconds_sum 10",
+		"failure_to_server_moved_seconds_sum 8", "config_last_reload_successful 0")
+}
+
+// hung heeds no context.
+type hung struct {
+	apitest.Compute
+	asked   atomic.Int32
+	release chan struct{}
+}
+
+func (h *hung) Status(context.Context) (compute.Status, error) {
+	h.asked.Add(1)
+	<-h.release
+	return compute.Status{}, nil
+}
+
+func TestHungLoopDoesNotHangAScrape(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		loop := &hung{release: make(chan struct{})}
+		loop.Dead = errors.New("hung")
+		s := api.NewMonitor(loop, api.NewMetrics("v1"))
+		for range 3 {
+			wantSamples(t, s, "status_up 0", "live 0", "incidents_total 0")
+		}
+		if code, _ := get(s, "/healthz"); code != http.StatusServiceUnavailable {
+			t.Errorf("/healthz = %d", code)
+		}
+		if n := loop.asked.Load(); n != 1 {
+			t.Errorf("%d calls are stranded, want 1", n)
+		}
+		close(loop.release)
+		wantSamples(t, s, "status_up 1")
+	})
+}

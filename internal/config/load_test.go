@@ -1,0 +1,231 @@
+package config
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/probe"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected problems")
+
+func TestMain(m *testing.M) {
+	os.Setenv("XDG_STATE_HOME", "/state") // the defaults must not depend on the tester's home
+	os.Exit(m.Run())
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func write(t testing.TB, dir, name, text string) string {
+	path := filepath.Join(dir, name)
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func load(t *testing.T, dir, text string) Config {
+	t.Helper()
+	c, err := Load(write(t, dir, "lifeboat.yaml", text))
+	must(t, err)
+	return c
+}
+
+func sample(t testing.TB) string {
+	data, err := os.ReadFile("testdata/full.yaml")
+	must(t, err)
+	return string(data)
+}
+
+func TestEveryKeyHoweverTyped(t *testing.T) {
+	dir, ip := t.TempDir(), netip.MustParseAddr
+	ipmi := func(address string) Device {
+		return Device{Agent: "ipmi", Address: address, Username: "admin", Password: "0123", Cipher: 17}
+	}
+	redfish := func(address, system string) Device {
+		return Device{Agent: "redfish", Address: address, System: system, Username: "admin", Password: "no", Insecure: true, Timeout: 3 * time.Minute}
+	}
+	feed := ipmi("127.0.0.15:624")
+	feed.Password, feed.Privilege = "1e3", "operator"
+	want := Config{
+		Store: "file://" + dir + "/state", Socket: "/run/lb.sock", Log: Log{Level: slog.LevelDebug, JSON: true},
+		Fencing: map[string][]Level{
+			"c1": {{ipmi("127.0.0.11")}},
+			"c2": {{redfish("127.0.0.12", "")}},
+			"c3": {{redfish("127.0.0.13", "1")}, {ipmi("127.0.0.14"), feed}},
+		},
+		Compute: &Compute{
+			Cloud: "overcloud",
+			Probe: Probe{Method: probe.TCP, Port: 2222, Addresses: map[string][]netip.Addr{"c1": {ip("127.0.1.1"), ip("::1")}, "c2": {ip("127.0.1.2")}}},
+			Policy: compute.Policy{
+				Detect:  detect.Policy{SilentFor: 3 * time.Second, UnsureFor: 90 * time.Minute, FenceReachableAfter: 10 * time.Minute, MaxDown: detect.Limit{N: 2}},
+				Recover: recovery.Policy{WaitForReturn: 45 * time.Second, SteadyFor: time.Minute},
+				Move:    move.Policy{SharedStorage: []string{"ceph", "nfs"}, Tag: "ha", Parallel: 8, Attempts: 2, Timeout: 10 * time.Minute, LateRequests: 2 * time.Minute},
+			},
+		},
+	}
+	clean := sample(t)
+	for name, text := range map[string]string{
+		"clean":      clean,
+		"windows":    "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"markers":    "# note\n---\n" + strings.ReplaceAll(clean, "\n", "  \n\n") + "---\n",
+		"case":       strings.NewReplacer("agent: ipmi", "Agent: IPMI", "compute:", "COMPUTE:", "3s", "3S", "false", "No", "file:", "FILE:").Replace(clean),
+		"quoted":     strings.NewReplacer("2222", `"2222"`, "17", "'17'", "true", `"true"`, "0123", `"0123"`).Replace(clean),
+		"spaced out": strings.NewReplacer("1h30m", "1h 30m", "45s", "45 s").Replace(clean),
+	} {
+		if got := load(t, dir, text); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s:\n got %+v %+v\nwant %+v %+v", name, got, got.Compute, want, want.Compute)
+		}
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	want := Default()
+	want.Compute = DefaultCompute()
+	for _, text := range []string{
+		"compute:",
+		"compute: {}\nfencing:\nfence_defaults:\nlog:",
+		"compute: {shared_storage: [], detect: {fence_reachable_after: never, max_down: 50 %}, recover: {wait_for_return: 0}}",
+	} {
+		got := load(t, t.TempDir(), text)
+		if len(got.Fencing) == 0 {
+			got.Fencing = nil
+		}
+		if !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gives %+v %+v", text, got, got.Compute)
+		}
+	}
+}
+
+func TestDefaultPaths(t *testing.T) {
+	for _, c := range []struct {
+		uid                        int
+		home, state, store, socket string
+	}{
+		{0, "/root", "/s", "file:///var/lib/lifeboat", "/run/lifeboat/lifeboat.sock"},
+		{7, "/h", "", "file:///h/.local/state/lifeboat", "/h/.local/state/lifeboat/lifeboat.sock"},
+		{7, "/h", "/s", "file:///s/lifeboat", "/s/lifeboat/lifeboat.sock"},
+		{7, "", "", "", ""},
+	} {
+		env := map[string]string{"HOME": c.home, "XDG_STATE_HOME": c.state}
+		if store, socket := defaultPaths(c.uid, func(k string) string { return env[k] }); store != c.store || socket != c.socket {
+			t.Errorf("%+v: got %s and %s", c, store, socket)
+		}
+	}
+}
+
+func TestProblems(t *testing.T) {
+	const path = "testdata/problems.txtar"
+	archive, err := txtar.ParseFile(path)
+	must(t, err)
+	dir := t.TempDir()
+	for i := 0; i < len(archive.Files); i += 2 {
+		in, want := archive.Files[i], &archive.Files[i+1]
+		_, err := Load(write(t, dir, in.Name, string(in.Data)))
+		if _, ok := errors.AsType[Problems](err); !ok {
+			t.Fatalf("%s: error = %v, want Problems", in.Name, err)
+		}
+		got := strings.ReplaceAll(err.Error(), dir+"/", "") + "\n"
+		if strings.Contains(got, "hunter") {
+			t.Errorf("%s gives away a secret:\n%s", in.Name, got)
+		}
+		if *update {
+			want.Data = []byte(got)
+		} else if got != string(want.Data) {
+			t.Errorf("%s:\n%s\nwant:\n%s", in.Name, got, want.Data)
+		}
+	}
+	if *update {
+		must(t, os.WriteFile(path, txtar.Format(archive), 0o644))
+	}
+}
+
+func TestUnusableFile(t *testing.T) {
+	dir := t.TempDir()
+	for path, want := range map[string]string{
+		filepath.Join(dir, "absent"): "no such file",
+		dir:                          "not a regular file",
+		write(t, dir, "large", strings.Repeat("#", maxFileSize+1)):                   "limit of 4 MiB",
+		write(t, dir, "deep", "a: "+strings.Repeat("[", 40)+strings.Repeat("]", 40)): "more than 32 deep",
+		write(t, dir, "latin1", "compute: {tag: caf\xe9}"):                           "save the file as UTF-8",
+	} {
+		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v, want %q", path, err, want)
+		}
+	}
+}
+
+func TestLargeCloudFitsTheLimits(t *testing.T) {
+	var text strings.Builder
+	text.WriteString("compute:\nfencing:\n  c: &bmc {agent: ipmi, address: 127.1.0.0, username: admin, password: x}\n")
+	for i := range 5000 {
+		fmt.Fprintf(&text, "  compute-%d.example.org:\n    <<: *bmc\n    address: 127.0.%d.%d\n", i, i/256, i%256)
+	}
+	if got := len(load(t, t.TempDir(), text.String()).Fencing); got != 5001 {
+		t.Errorf("%d hosts", got)
+	}
+}
+
+func TestSocketIgnoresTheRestOfTheFile(t *testing.T) {
+	dir := t.TempDir()
+	for text, want := range map[string]string{
+		"socket: /a.sock\nbogus: 1\nfencing: {c1: {password_file: missing}}": "/a.sock",
+		"compute: [\r\nsocket: '/a.sock' # here\r\n\tx":                      "/a.sock",
+		"{compute: 3, Socket: /a.sock}":                                      "/a.sock",
+		"socket: ../../../../../../../../a.sock":                             "/a.sock",
+		"compute: [\n# socket: /a.sock":                                      Default().Socket,
+		"":                                                                   Default().Socket,
+		"socket: [a]":                                                        "",
+		"socket: /a\nsocket: /b":                                             "",
+		"socket:/a.sock":                                                     "",
+		"{socket: /a.sock, compute: [}":                                      "",
+	} {
+		if got, err := Socket(write(t, dir, "f", text)); got != want || (err != nil) != (want == "") {
+			t.Errorf("%q gives %q, %v; want %q", text, got, err, want)
+		}
+	}
+	if got, err := Socket(""); got != Default().Socket || err != nil {
+		t.Errorf("no file gives %q, %v", got, err)
+	}
+}
+
+// FuzzParse stops short of Validate, which would open the files that an input names.
+func FuzzParse(f *testing.F) {
+	archive, err := txtar.ParseFile("testdata/problems.txtar")
+	must(f, err)
+	f.Add([]byte(sample(f)))
+	for i := 0; i < len(archive.Files); i += 2 {
+		f.Add(archive.Files[i].Data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		d := newDecoder("f", "/")
+		if root := d.document(data); root != nil {
+			d.config(*root)
+		} else if len(d.problems) == 0 {
+			t.Error("refused without a problem")
+		}
+		for _, p := range d.problems {
+			if p.Cause == "" || p.Remedy == "" || p.Line < 1 || strings.ContainsAny(p.String(), "\n\x1b") {
+				t.Errorf("malformed problem %#v", p)
+			}
+		}
+	})
+}
