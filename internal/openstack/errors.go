@@ -69,7 +69,7 @@ func refusal(s service, status int, header http.Header, body []byte) error {
 
 func answered(who string, status int, message, remedy string) string {
 	text := fmt.Sprintf("%s answered %d %s", who, status, http.StatusText(status))
-	if message = strings.TrimSuffix(oneLine(message), "."); message != "" {
+	if message = oneLine(strings.TrimSuffix(message, ".")); message != "" {
 		text += ": " + message
 	}
 	if remedy != "" {

@@ -1,6 +1,7 @@
 package openstack
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -122,6 +123,10 @@ func readClouds(path, key string) (map[string]item, error) {
 	if err != nil {
 		return nil, err
 	}
+	if at := pasted.FindIndex(data); at != nil {
+		return nil, fmt.Errorf("%s:%d: a no-break space or a Markdown fence, as pasting from a web page leaves; retype the space or remove the fence",
+			path, 1+bytes.Count(data[:at[0]], []byte("\n")))
+	}
 	var document yaml.Node
 	if err := yaml.Unmarshal(data, &document); err != nil {
 		return nil, yamlError(path, err)
@@ -155,6 +160,8 @@ func readFile(path string) ([]byte, error) {
 const quoteAdvice = "put quotes around a value that holds any of : # * & ! % @ { ["
 
 var (
+	// pasted matches faults that are hard to see, and that the parser describes badly.
+	pasted        = regexp.MustCompile("(?m)^(```| *([\\w-]+:)?\u00a0 *\\S)")
 	yamlLine      = regexp.MustCompile(`line (\d+): (.*)`)
 	yamlDuplicate = regexp.MustCompile(`already defined at line \d+`)
 )

@@ -72,6 +72,9 @@ func (f Files) merge(s *settings, name string) error {
 	}
 
 	s.source = fmt.Sprintf("cloud %q in %s", name, path)
+	if _, ok := clouds[name]; !ok && f.Clouds != "" {
+		s.source = fmt.Sprintf("cloud %q, which is in %s but not in %s,", name, f.Secure, f.Clouds)
+	}
 	s.overlay(clouds[name])
 	s.overlay(secure[name])
 	if profile := s.scalar("profile", s.top["profile"]).text; profile != "" {
