@@ -68,7 +68,7 @@ func encode[T any](kind, key string, data T) store.Record {
 }
 
 // load calls f with each record of a kind.
-func load[T any](ctx context.Context, s store.Store, kind string, f func(store.Record, T)) error {
+func load[T any](ctx context.Context, s store.Store, kind string, f func(store.Record, T) error) error {
 	records, err := s.List(ctx, kind)
 	if err != nil {
 		return err
@@ -81,11 +81,17 @@ func load[T any](ctx context.Context, s store.Store, kind string, f func(store.R
 			return fmt.Errorf("record %s/%s has format %d, and this Lifeboat reads up to %d; run the newer Lifeboat that wrote it",
 				kind, r.Key, e.Version, formatVersion)
 		case err != nil || e.Version < 1:
-			return fmt.Errorf("record %s/%s is damaged; move the store aside, and Lifeboat picks up unfinished recoveries from Nova", kind, r.Key)
+			return damaged(r)
 		}
-		f(r, e.Data)
+		if err := f(r, e.Data); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func damaged(r store.Record) error {
+	return fmt.Errorf("record %s/%s is damaged; move the store aside, and Lifeboat picks up unfinished recoveries from Nova", r.Kind, r.Key)
 }
 
 // pastIncident is the loop's index of one closed incident, which itself stays in the store.
@@ -98,23 +104,32 @@ type pastIncident struct {
 const allHosts = "*"
 
 func (c *Controller) loadRecords(ctx context.Context) error {
-	if err := load(ctx, c.store, kindPause, func(r store.Record, p Pause) { c.pauses[r.Key] = p }); err != nil {
+	if err := load(ctx, c.store, kindPause, func(r store.Record, p Pause) error {
+		c.pauses[r.Key] = p
+		return nil
+	}); err != nil {
 		return err
 	}
-	if err := load(ctx, c.store, kindHost, func(r store.Record, m memo) {
+	if err := load(ctx, c.store, kindHost, func(r store.Record, m memo) error {
 		h := c.addHost(r.Key)
 		h.memo, h.failures = m, m.Failures
+		return nil
 	}); err != nil {
 		return err
 	}
-	if err := load(ctx, c.store, kindIncident, func(_ store.Record, inc recovery.Incident) {
+	if err := load(ctx, c.store, kindIncident, func(r store.Record, inc recovery.Incident) error {
+		if inc.Host == "" || len(inc.Steps) == 0 {
+			return damaged(r)
+		}
 		h := c.addHost(inc.Host)
 		h.incident, h.stored = &inc, &inc
+		return nil
 	}); err != nil {
 		return err
 	}
-	return load(ctx, c.store, kindHistory, func(r store.Record, _ struct{}) {
+	return load(ctx, c.store, kindHistory, func(r store.Record, _ struct{}) error {
 		c.history = append(c.history, pastIncident{r.Key, len(r.Value)})
+		return nil
 	})
 }
 
@@ -139,7 +154,10 @@ func (c *Controller) Incidents(ctx context.Context) ([]recovery.Incident, error)
 	// Open ones are read first, so that one closing meanwhile is seen twice rather than not at all.
 	byID := map[string]recovery.Incident{}
 	for _, kind := range []string{kindIncident, kindHistory} {
-		if err := load(ctx, c.store, kind, func(_ store.Record, inc recovery.Incident) { byID[inc.ID] = inc }); err != nil {
+		if err := load(ctx, c.store, kind, func(_ store.Record, inc recovery.Incident) error {
+			byID[inc.ID] = inc
+			return nil
+		}); err != nil {
 			return nil, err
 		}
 	}

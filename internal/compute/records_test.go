@@ -1,0 +1,75 @@
+package compute
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
+	"lifeboat/internal/store"
+	"lifeboat/internal/store/file"
+)
+
+func openStore(t *testing.T) store.Store {
+	s, err := file.Open(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+func TestHistoryIsBounded(t *testing.T) {
+	for _, c := range []struct{ incidents, text, kept int }{{maxHistory + 5, 1, maxHistory}, {20, 1 << 20, 7}} {
+		var history []pastIncident
+		stored := map[string]bool{}
+		for i := range c.incidents {
+			at := time.Unix(int64(i), 0)
+			inc := recovery.Open(at, at, "c1", reason.New("x", "%s", strings.Repeat("x", c.text)))
+			var writes []store.Record
+			writes, history = archive(history, inc)
+			for _, w := range writes {
+				if delete(stored, w.Key); w.Value != nil {
+					stored[w.Key] = true
+				}
+			}
+			if !stored[inc.ID] {
+				t.Fatalf("incident %d was dropped at once", i)
+			}
+		}
+		if len(stored) != c.kept || len(history) != c.kept {
+			t.Errorf("kept %d records and indexed %d, want %d", len(stored), len(history), c.kept)
+		}
+	}
+}
+
+func TestTimelineIsBounded(t *testing.T) {
+	now := time.Now()
+	first := recovery.Open(now, now, "c1", reason.New("first", ""))
+	inc := first
+	for i := range 500 {
+		inc = inc.Note(now, recovery.Rejoining, reason.New(fmt.Sprint(i), ""))
+	}
+	if n := len(inc.Steps); n != 100 || n+inc.StepsDropped != 501 || inc.Steps[0].Code != "first" || inc.Steps[n-1].Code != "499" || len(first.Steps) != 1 {
+		t.Errorf("got %d steps from %s to %s, and %d dropped", n, inc.Steps[0].Code, inc.Steps[n-1].Code, inc.StepsDropped)
+	}
+}
+
+func TestUnreadableRecordsStopTheStart(t *testing.T) {
+	for value, want := range map[string]string{
+		`{"version":2,"data":{"phase":7}}`: "run the newer Lifeboat",
+		`{"version":1,"data":{"phase":7}}`: "damaged",
+		`{"version":1,"data":{}}`:          "damaged",
+		`{"vers`:                           "damaged",
+	} {
+		s := openStore(t)
+		if err := s.Write(t.Context(), []store.Record{{Kind: kindIncident, Key: "i", Value: []byte(value)}}); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := New(t.Context(), Options{Store: s}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", value, err, want)
+		}
+	}
+}
