@@ -91,23 +91,36 @@ func (d *decoder) document(data []byte) *value {
 
 var (
 	syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	textPrefix    = regexp.MustCompile(`^[^\x00-\x08\x0e-\x1f\x{FFFD}]*`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
+	// lookalikes are faults that an editor does not show, or that come with a paste.
+	lookalikes = []struct {
+		pattern       *regexp.Regexp
+		cause, remedy string
+	}{
+		{regexp.MustCompile(`[\x00-\x08\x0e-\x1f\x{FFFD}]`), "a byte is not UTF-8 text", "save the file as UTF-8"},
+		{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "there is a no-break space", "type a plain space in its place"},
+		{regexp.MustCompile(`(?m)^ *\t+[^#\s]`), "the line is indented with a tab", "indent with spaces"},
+		{regexp.MustCompile("(?m)^```"), "there is a Markdown fence", "remove the lines of backticks"},
+	}
 )
 
 func (d *decoder) syntaxError(data []byte, err error) {
+	lineAt := func(offset int) int { return 1 + bytes.Count(data[:max(offset, 0)], []byte("\n")) }
 	parts := syntaxMessage.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	cause, remedy := parts[2], "check the brackets and quotes from here on, indent with spaces, and quote values that hold punctuation"
-	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
+	if anchor := unknownAnchor.FindStringSubmatch(parts[2]); anchor != nil {
 		// The name may be a password that starts with a star.
-		before, _, _ := bytes.Cut(data, []byte("*"+anchor[1]))
-		line = 1 + bytes.Count(before, []byte("\n"))
-		cause, remedy = "an alias names no anchor", "define the anchor above, or quote a value that starts with *"
-	} else if strings.Contains(cause, "UTF-") || strings.Contains(cause, "control characters") {
-		line, remedy = 1+bytes.Count(textPrefix.Find(data), []byte("\n")), "save the file as UTF-8"
+		d.note("", lineAt(bytes.Index(data, []byte("*"+anchor[1]))), "an alias names no anchor",
+			"define the anchor above, or quote a value that starts with *")
+		return
 	}
-	d.note("", max(line, 1), "not valid YAML: "+cause, remedy)
+	line, _ := strconv.Atoi(parts[1])
+	d.note("", max(line, 1), "not valid YAML: "+parts[2],
+		"check the indentation, brackets and quotes from here on, and quote values that hold punctuation")
+	for _, l := range lookalikes {
+		if at := l.pattern.FindIndex(data); at != nil {
+			d.note("", lineAt(at[0]), l.cause, l.remedy)
+		}
+	}
 }
 
 // withinLimits also ends an alias that contains itself, so later walks need no guard.

@@ -16,13 +16,18 @@ import (
 )
 
 func TestPasswordFileLosesOnlyItsLineEnding(t *testing.T) {
-	for text, want := range map[string]string{
-		"abc": "abc", "abc\n": "abc", "\uFEFFabc\r\n": "abc", " a b \t\n": " a b \t", `"abc"`: `"abc"`,
-		"": "", "\n": "", "abc\n\n": "", "a\nb": "", "\xff\xfea\x00": "",
+	const refused = ""
+	for _, c := range [][2]string{
+		{"abc", "abc"}, {"abc\n", "abc"}, {"\uFEFFabc\r\n", "abc"}, {" a b \t\n", " a b \t"}, {`"abc"`, `"abc"`},
+		{"", refused}, {"\n", refused}, {"abc\n\n", refused}, {"a\nb", refused}, {"\xff\xfea\x00", refused},
 	} {
+		text, want := c[0], c[1]
 		var b builder
 		got := b.password("k", Device{PasswordFile: write(t, t.TempDir(), "p", text)})
-		if refused := len(b.Problems) > 0; refused != (want == "") || !refused && got != want {
+		if len(b.Problems) > 0 {
+			got = refused
+		}
+		if got != want || got == "" && len(b.Problems) == 0 {
 			t.Errorf("%q gives %q, %v; want %q", text, got, b.Problems, want)
 		}
 	}
