@@ -138,6 +138,6 @@ func (c *change) explain(timeout time.Duration) error {
 	case c.sent.IsZero():
 		return fmt.Errorf("%s: power still reads %s after %s; check the host on the device's console", c.device, c.power, timeout)
 	}
-	return fmt.Errorf("%s: accepted power-%s, but power still reads %s after %s; check the device's own log, or raise the fence timeout if it is only slow",
+	return fmt.Errorf("%s: accepted power-%s, but power still reads %s after %s; check the device's own log, or raise its timeout if it is only slow",
 		c.device, c.want, c.power, timeout)
 }

@@ -26,8 +26,9 @@ const (
 )
 
 var (
-	errClosed = errors.New("the prober is closed")
-	errLate   = errors.New("this machine was too slow to ask every address in time; give Lifeboat more CPU, or probe fewer addresses")
+	errForbidden = errors.New("this process may not send ICMP")
+	errClosed    = errors.New("the prober is closed")
+	errLate      = errors.New("this machine was too slow to ask every address in time; give Lifeboat more CPU, or probe fewer addresses")
 )
 
 // asker is a method at work.
@@ -71,8 +72,6 @@ func New(method Method, port uint16) (*Prober, error) {
 	return p, nil
 }
 
-var errForbidden = errors.New("this process may not send ICMP")
-
 // Method returns ICMP or TCP, whichever is in use.
 func (p *Prober) Method() Method { return p.method }
 
@@ -101,10 +100,12 @@ func (p *Prober) round(ctx context.Context, addrs []netip.Addr) ([]bool, error) 
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
 	case <-ctx.Done():
-		return nil, errLate
 	}
 	if p.open.Err() != nil {
 		return nil, errClosed
+	}
+	if ctx.Err() != nil {
+		return nil, errLate
 	}
 	alive := make([]bool, len(addrs))
 	asked, err := p.asker.ask(ctx, addrs, alive)

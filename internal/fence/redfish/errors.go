@@ -73,8 +73,8 @@ func (d *Device) explainStatus(q request, r reply) error {
 		} `json:"error"`
 	}
 	_ = json.Unmarshal(r.body, &body) // without a body, the status is all there is to say
-	said := append(body.Error.Info, message{body.Error.Code, body.Error.Message})
-	return fmt.Errorf("refused %s with HTTP %d%s; %s", q.what, r.status, d.quote(said), remedy)
+	said := d.quote(append(body.Error.Info, message{body.Error.Code, body.Error.Message}))
+	return fmt.Errorf("refused %s with HTTP %d%s; %s", q.what, r.status, said, remedy)
 }
 
 // quote returns the first message that says anything, in parentheses.
