@@ -27,12 +27,14 @@ func (c *Controller) act(now time.Time, ch change) {
 	case d.PowerOn && h.switching.ready(now, 30*time.Second, 10*time.Minute) && !h.fencing.running():
 		c.powerOn(h, d.Incident.Level)
 	}
-	switch {
-	case d.Service == nil:
+	if d.Service == nil {
 		// An update under way is left to finish: its answer tells what Nova now holds.
 		h.updating.forgive()
-	case h.updating.ready(now, time.Second, 15*time.Second):
-		c.update(h, *d.Service)
+	} else {
+		c.update(now, h, *d.Service)
+	}
+	if d.Spare != nil {
+		c.update(now, c.hosts[d.Incident.Spare.Host], *d.Spare)
 	}
 	for _, command := range ch.commands {
 		c.send(h, command)
@@ -78,8 +80,11 @@ func (h *host) sawPower(state fence.Power, at time.Time) {
 	h.CountAfresh(at)
 }
 
-func (c *Controller) update(h *host, change inventory.ServiceChange) {
+func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChange) {
 	t, cloud, id := &h.updating, c.settings.Cloud, h.Heartbeat.Row.ID
+	if !t.ready(now, time.Second, 15*time.Second) {
+		return
+	}
 	launch(c, t, func(ctx context.Context) (inventory.Service, error) {
 		return cloud.UpdateService(ctx, id, change)
 	}, func(row inventory.Service, err error) {
@@ -102,6 +107,8 @@ func (c *Controller) send(h *host, command move.Command) {
 			err = cloud.Stop(ctx, id)
 		case move.HardReboot:
 			err = cloud.HardReboot(ctx, id)
+		case move.Unlock:
+			err = cloud.Unlock(ctx, id)
 		}
 		return struct{}{}, err
 	}, func(_ struct{}, err error) {
@@ -129,9 +136,10 @@ func (h *host) surveyPause(now time.Time) (pause time.Duration, wanted bool) {
 		return downSurveyEvery, true
 	case inc == nil || work == recovery.Rest:
 		return 0, false
-	case h.survey == nil, inc.Proof != nil && !h.surveyedSince(inc.Proof.At), work == recovery.Restart && !h.surveyedBack:
+	case h.survey == nil, inc.Proof != nil && !h.surveyedSince(inc.Proof.At), work == recovery.Restart && !h.surveyedBack,
+		inc.Spare.Open() && inc.Spare.State == recovery.SpareEnabled && !h.surveyedSince(inc.Spare.Since):
 		return 0, true
-	case move.Count(inc.Servers, move.Move.Unfinished) == 0 && inc.Phase == recovery.Rejoining:
+	case move.Count(inc.Servers, move.Move.Unfinished) == 0 && inc.Phase == recovery.Rejoining && !inc.Spare.Open():
 		return 0, false
 	case work == recovery.Send && move.Count(inc.Servers, move.Is(move.Queued)) > 0:
 		return 500 * time.Millisecond, true
@@ -170,6 +178,9 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 		s.enough = func(sv *move.Survey) bool {
 			return move.Count(moves, sv.Ended) < flying && move.Count(moves, sv.Failed) == 0
 		}
+	}
+	if h.incident != nil && h.incident.Spare.Open() && move.Count(moves, move.Is(move.Queued)) == 0 {
+		s.spare = h.incident.Spare.Host
 	}
 	name := h.Name
 	launch(c, t, func(ctx context.Context) (*move.Survey, error) { return s.run(ctx, name) }, func(sv *move.Survey, _ error) {

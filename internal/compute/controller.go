@@ -10,11 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/store"
 )
@@ -35,16 +37,20 @@ type Options struct {
 	Log    *slog.Logger
 	// Notify, if set, is called on the loop after each event is recorded. It must not block.
 	Notify func(Event)
+	// Polled, if set, is called on the loop after each reading of Nova's service list. It must not block.
+	Polled func(took time.Duration, err error)
 }
 
 // Controller runs the loop. Its methods are safe to call at once. A request
 // that is turned down returns a *reason.Refusal. Hosts may be named short or in full.
 type Controller struct {
-	store  store.Store
-	self   Self
-	dryRun bool
-	log    *slog.Logger
-	notify func(Event)
+	store   store.Store
+	self    Self
+	dryRun  bool
+	log     *slog.Logger
+	notify  func(Event)
+	polled  func(time.Duration, error)
+	started time.Time
 
 	inbox   chan func()
 	done    chan struct{}
@@ -52,23 +58,26 @@ type Controller struct {
 	health  atomic.Pointer[health]
 
 	// The rest belongs to the loop.
-	ctx      context.Context
-	settings Settings
-	hosts    map[string]*host
-	sorted   []*host        // those that are not Ironic's, by name
-	evidence []*detect.Host // those of sorted whose hypervisor is known
-	topology *topology
-	layout   *layout
-	pauses   map[string]Pause
-	history  []pastIncident
+	ctx         context.Context
+	settings    Settings
+	hosts       map[string]*host
+	sorted      []*host        // those that are not Ironic's, by name
+	evidence    []*detect.Host // those of sorted whose hypervisor is known
+	topology    *topology
+	layout      *layout
+	pauses      map[string]Pause
+	history     []pastIncident
+	catalog     move.Catalog
+	claimed     map[string]bool // the spares of open incidents
+	fenceStarts []time.Time     // within the policy's window
 
-	polling, mapping, probing task
-	observed                  time.Time
-	pollCost                  time.Duration // of the last poll that was answered
-	schedulersUp              int
-	remap                     bool // a host has appeared that the topology lacks
-	urgent                    bool // a verdict waits for the next poll
-	routineReads              int
+	polling, mapping, probing, cataloguing task
+	observed                               time.Time
+	pollCost                               time.Duration // of the last poll that was answered
+	schedulersUp                           int
+	remap                                  bool // a host has appeared that the topology lacks
+	urgent                                 bool // a verdict waits for the next poll
+	routineReads                           int
 
 	holds []reason.Reason
 	// blocked says why Nova could not take a move.
@@ -89,9 +98,9 @@ var errStarting = errors.New("Nova has not been read yet") //nolint:staticcheck 
 // New loads the stored records.
 func New(ctx context.Context, o Options) (*Controller, error) {
 	c := &Controller{
-		store: o.Store, self: o.Self, dryRun: o.DryRun, log: o.Log, notify: o.Notify, settings: o.Settings,
+		store: o.Store, self: o.Self, dryRun: o.DryRun, log: o.Log, notify: o.Notify, polled: o.Polled, settings: o.Settings,
 		inbox: make(chan func(), 256), done: make(chan struct{}),
-		hosts: map[string]*host{}, pauses: map[string]Pause{},
+		hosts: map[string]*host{}, pauses: map[string]Pause{}, claimed: map[string]bool{}, started: time.Now(),
 	}
 	c.health.Store(&health{ticked: time.Now(), unready: errStarting})
 	if err := c.loadRecords(ctx); err != nil {
@@ -161,6 +170,10 @@ func ask[T any](ctx context.Context, c *Controller, f func(now time.Time) (T, er
 // Reload replaces the settings.
 func (c *Controller) Reload(ctx context.Context, s Settings) error {
 	_, err := ask(ctx, c, func(time.Time) (struct{}, error) {
+		if old := c.settings.Policy.Move; old.Tag != s.Policy.Move.Tag || !reflect.DeepEqual(old.Select, s.Policy.Move.Select) {
+			c.cataloguing.stop()
+			c.catalog, c.cataloguing.began = move.Catalog{}, time.Time{}
+		}
 		c.settings, c.remap = s, true
 		c.probing.stop()
 		c.arrange()

@@ -39,6 +39,9 @@ func (c *Controller) pollServices(now time.Time) {
 		if err == nil {
 			c.observeServices(list, t.began, t.ended)
 		}
+		if c.polled != nil {
+			c.polled(t.cost(), err)
+		}
 	})
 }
 
@@ -100,6 +103,23 @@ func (c *Controller) probe(now time.Time) {
 	})
 }
 
+func (c *Controller) takePackets() {
+	if c.settings.Listener == nil || c.layout == nil {
+		return
+	}
+	for _, p := range c.settings.Listener.Take() {
+		name, problem := c.layout.names.find(p.Host)
+		switch {
+		case !problem.IsZero():
+			c.log.Debug("dropped a packet: " + problem.Text)
+		case p.Kdump:
+			c.hosts[name].Packets.Kdump = p.At
+		default:
+			c.hosts[name].Packets.Heartbeat = p.At
+		}
+	}
+}
+
 // readPause says how long after one read of a host's power the next is due, and whether it is routine.
 func (h *host) readPause(now time.Time) (pause time.Duration, routine bool) {
 	_, power := h.level()
@@ -112,7 +132,7 @@ func (h *host) readPause(now time.Time) (pause time.Duration, routine bool) {
 		return 15 * time.Second, false
 	case power.Doubted():
 		return time.Second, false
-	case inc != nil && inc.Proof != nil && inc.Proof.Device != "":
+	case inc != nil && inc.Proof != nil && inc.Proof.ByDevice():
 		if move.Count(inc.Servers, move.Is(move.Moving))+move.Count(inc.Servers, move.Is(move.Queued)) > 0 {
 			return time.Second, false
 		}

@@ -19,6 +19,9 @@ type Cloud interface {
 	Aggregates(ctx context.Context) ([]inventory.Aggregate, error)
 	Groups(ctx context.Context) ([]inventory.Group, error)
 	Image(ctx context.Context, id string) (inventory.Image, error)
+	// Flavors and Images list all that exist, private ones too.
+	Flavors(ctx context.Context) ([]inventory.Flavor, error)
+	Images(ctx context.Context) ([]inventory.Image, error)
 
 	// Providers leaves out nodes with no free memory.
 	Providers(ctx context.Context) ([]inventory.Provider, error)
@@ -45,6 +48,15 @@ type Cloud interface {
 	Start(ctx context.Context, id string) error
 	Stop(ctx context.Context, id string) error
 	HardReboot(ctx context.Context, id string) error
+	Unlock(ctx context.Context, id string) error
+}
+
+// Listener receives the packets that hosts send by themselves. Its methods never block.
+type Listener interface {
+	// Expect says which addresses belong to each host, by Nova's names. It replaces what was said before.
+	Expect(addresses map[string][]netip.Addr)
+	// Take returns the latest packet of each kind from each host since it was last called.
+	Take() []inventory.Packet
 }
 
 // Prober asks kernels whether they are alive.

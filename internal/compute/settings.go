@@ -4,8 +4,10 @@ import (
 	"net/netip"
 
 	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
 )
 
 // Settings is everything that a reload can change. Host names in it are as the
@@ -16,7 +18,13 @@ type Settings struct {
 	Fencers map[string]Fencer
 	// Addresses are probed beside each host's hypervisor address.
 	Addresses map[string][]netip.Addr
-	Policy    Policy
+	// Listener is nil without kdump and heartbeat packets.
+	Listener Listener
+	// KdumpAddresses are further ones from which a host's crash kernel may send.
+	KdumpAddresses map[string][]netip.Addr
+	// Hold, if set, is asked on each turn of the loop for a reason to fence nothing. It must not block.
+	Hold   func() reason.Reason
+	Policy Policy
 }
 
 // Policy is the operator's choices.
@@ -24,11 +32,13 @@ type Policy struct {
 	Detect  detect.Policy
 	Recover recovery.Policy
 	Move    move.Policy
+	// Dialect is the words used in Nova.
+	Dialect marks.Dialect
 }
 
 // DefaultPolicy returns the policy of an empty configuration.
 func DefaultPolicy() Policy {
-	return Policy{Detect: detect.DefaultPolicy(), Recover: recovery.DefaultPolicy(), Move: move.DefaultPolicy()}
+	return Policy{Detect: detect.DefaultPolicy(), Recover: recovery.DefaultPolicy(), Move: move.DefaultPolicy(), Dialect: marks.Native()}
 }
 
 // Self identifies the machine that runs Lifeboat, which is never fenced and is no witness.

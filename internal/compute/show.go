@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/fence"
 	"lifeboat/internal/reason"
@@ -60,7 +61,7 @@ func (c *Controller) show(now time.Time, h *host) {
 func (h *host) deviceTrouble() reason.Reason {
 	_, power := h.level()
 	switch {
-	case h.node == nil:
+	case h.node == nil, h.Unprotected && h.fencer == nil:
 	case h.fencer == nil:
 		return noDevice
 	case power.Wrong:
@@ -93,12 +94,16 @@ func (h *host) witnesses() Witnesses {
 
 func (c *Controller) hostStatus(h *host) HostStatus {
 	s := HostStatus{Name: h.Name, Zone: h.Heartbeat.Row.Zone, State: h.shown, Since: h.since.UTC(), Why: h.why, Witnesses: h.witnesses()}
-	for _, warning := range []reason.Reason{h.deviceTrouble(), c.selfHold(h)} {
+	var unselected reason.Reason
+	if h.Unprotected {
+		unselected = move.HostNotSelected(c.settings.Policy.Move.Tag)
+	}
+	for _, warning := range []reason.Reason{unselected, h.deviceTrouble(), c.selfHold(h)} {
 		if !warning.IsZero() && warning.Code != h.why.Code {
 			s.Warnings = append(s.Warnings, warning)
 		}
 	}
-	s.Protected = h.deviceTrouble().IsZero() && c.selfHold(h).IsZero() && h.Power.State != ""
+	s.Protected = !h.Unprotected && h.deviceTrouble().IsZero() && c.selfHold(h).IsZero() && h.Power.State != ""
 	if s.Witnesses.Probe == NoSign && s.Witnesses.Heartbeat == Alive && c.settings.Prober != nil {
 		s.Warnings = append(s.Warnings, reason.New("no-probe", "no address of it has answered a probe, so a hang takes unsure_for to detect").
 			Fix("let Lifeboat ping its hypervisor address, or give it one under compute.probe.addresses"))
@@ -139,6 +144,9 @@ func (c *Controller) Status(ctx context.Context) (Status, error) {
 		}
 		if err := c.mapping.failing(now); err != nil && c.blocked.IsZero() {
 			s.Warnings = append(s.Warnings, reason.New("topology-stale", "cannot refresh hypervisors and aggregates: %v", err))
+		}
+		if c.catalog.Err != nil {
+			s.Warnings = append(s.Warnings, reason.New("tags-stale", "cannot list flavors and images, so the selection stays as it was: %v", c.catalog.Err))
 		}
 		if c.blind {
 			s.Warnings = append(s.Warnings, reason.New("no-placement", "Placement may not be read, so servers are sent with no estimate of room").

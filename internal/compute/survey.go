@@ -25,6 +25,8 @@ type surveyor struct {
 	moves  []move.Move
 	// room asks for capacity and groups; back says that the host has returned.
 	room, back bool
+	// spare, if set, is checked for servers.
+	spare string
 	// enough, if set, says from the records alone that the rest can wait.
 	enough func(*move.Survey) bool
 
@@ -60,6 +62,12 @@ func (s *surveyor) run(ctx context.Context, host string) (*move.Survey, error) {
 	room.Wait()
 	if err != nil {
 		return nil, err
+	}
+	if s.spare != "" {
+		// Until this succeeds, the spare just stays enabled.
+		if servers, err := s.cloud.ServersOn(ctx, s.spare); err == nil {
+			s.sv.Spare, s.sv.SpareEmpty = s.spare, len(servers) == 0
+		}
 	}
 	if s.sv.Room != nil {
 		if s.sv.RoomErr = s.readMembers(ctx, groups); s.sv.RoomErr != nil {

@@ -32,7 +32,9 @@ type change struct {
 func (c *Controller) tick(now time.Time) {
 	c.pollServices(now)
 	c.readTopology(now)
+	c.readCatalog(now)
 	c.probe(now)
+	c.takePackets()
 
 	unready := c.assess(now)
 	var changes []change
@@ -99,11 +101,18 @@ func (c *Controller) assess(now time.Time) (unready error) {
 	if err := c.probing.failing(now); err != nil {
 		holds = append(holds, reason.New("cannot-probe", "cannot send probes: %v", err).Fix("mend that, or change compute.probe.method"))
 	}
+	if c.settings.Hold != nil {
+		holds = append(holds, blockers(c.settings.Hold())...)
+	}
+	policy := c.settings.Policy
+	if policy.Recover.RejoinOnly {
+		holds = append(holds, recovery.RejoinOnly())
+	}
 	for _, h := range c.sorted {
 		flags := h.flags()
-		h.Recovering = recovery.Marked(flags) || h.incident != nil && (h.incident.Phase == recovery.Fencing || !h.incident.FencedAt.IsZero())
+		h.Recovering = policy.Recover.Marked(policy.Dialect, flags) || h.incident != nil && (h.incident.Phase == recovery.Fencing || !h.incident.FencedAt.IsZero())
 		// Our own forced-down flag does not park a host, nor does an admin's reason once we have fenced it.
-		h.Parked = recovery.Parked(flags) && (h.incident == nil || h.incident.FencedAt.IsZero())
+		h.Parked = recovery.Parked(policy.Dialect, flags) && (h.incident == nil || h.incident.FencedAt.IsZero())
 		h.Hold = cmp.Or(c.selfHold(h), c.paused(now, h))
 		h.feed.Compare(now, h.Life())
 	}
@@ -126,12 +135,15 @@ func (c *Controller) selfHold(h *host) reason.Reason {
 }
 
 func (c *Controller) moveEnv(now time.Time) move.Env {
-	return move.Env{Now: now, Policy: c.settings.Policy.Move, Pools: c.layout.pools, FencedAt: func(name string) (time.Time, bool) {
-		if h := c.hosts[name]; h != nil && h.incident != nil && h.incident.Proof != nil && h.decision.ProofHolds {
-			return h.incident.FencedAt, true
-		}
-		return time.Time{}, false
-	}}
+	return move.Env{Now: now, Policy: c.settings.Policy.Move, Dialect: c.settings.Policy.Dialect,
+		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, FencedAt: c.fencedAt}
+}
+
+func (c *Controller) fencedAt(name string) (time.Time, bool) {
+	if h := c.hosts[name]; h != nil && h.incident != nil && h.incident.Proof != nil && h.decision.ProofHolds {
+		return h.incident.FencedAt, true
+	}
+	return time.Time{}, false
 }
 
 // decide returns a change for every open incident. It alters no incident itself:
@@ -139,8 +151,11 @@ func (c *Controller) moveEnv(now time.Time) move.Env {
 func (c *Controller) decide(now time.Time) []change {
 	env := c.moveEnv(now)
 	var changes []change
+	clear(c.claimed)
+	c.fenceStarts = slices.DeleteFunc(c.fenceStarts, func(t time.Time) bool { return now.Sub(t) >= c.settings.Policy.Recover.FenceWindow })
 	for _, h := range c.sorted {
 		h.inbound = 0
+		c.claim(h.incident)
 		c.track(env, h)
 	}
 	for _, h := range c.sorted {
@@ -160,7 +175,11 @@ func (c *Controller) decide(now time.Time) []change {
 		if !h.Heartbeat.Known && c.observed.Sub(h.listed) > forgetAfter {
 			h.decision = recovery.Decision{Incident: inc.Close(now, reason.New("removed", "the host is no longer in Nova (servers: %s)", inc.Outcome()))}
 		} else {
-			h.decision = recovery.Decide(inc, c.view(now, h))
+			h.decision = recovery.Decide(inc, c.view(now, h, inc))
+		}
+		c.claim(&h.decision.Incident)
+		if phase := h.decision.Incident.Phase; inc.Phase == recovery.Suspect && (phase == recovery.Fencing || phase == recovery.Fenced) {
+			c.fenceStarts = append(c.fenceStarts, now)
 		}
 		if h.decision.ProofHolds {
 			h.proofHeld = now
@@ -190,16 +209,15 @@ func (c *Controller) track(env move.Env, h *host) {
 
 // incidentOf returns a host's open incident, or a new one if the host calls for it.
 func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, open bool) {
-	switch {
+	switch policy := &c.settings.Policy; {
 	case h.incident != nil:
 		inc = *h.incident
 		inc.DryRun = inc.DryRun && c.dryRun
 		return inc, true
 	case h.node == nil || !h.Heartbeat.Known:
 		return inc, false
-	case recovery.Marked(h.flags()):
-		inc = recovery.Open(now, now, h.Name, reason.New("adopted", "Nova shows a recovery that the store does not; picking it up"))
-		inc.ForcedDown, inc.Adopted = h.flags().ForcedDown, now.Add(c.settings.Policy.Move.LateRequests)
+	case policy.Recover.Marked(policy.Dialect, h.flags()):
+		inc = recovery.Adopt(now, now.Add(policy.Move.LateRequests), h.Name, policy.Dialect.Read(h.flags()), h.flags().ForcedDown)
 		h.survey, h.unopened = nil, nil
 	case h.Verdict.State == detect.Failed && h.surveyedSince(now.Add(-downSurveyEvery-sendWithin)) && recovery.Matters(h.unopened, h.inbound):
 		inc = recovery.Open(now, h.Verdict.Quiet, h.Name, reason.New("fell-silent", "last sign of life"))
@@ -213,24 +231,30 @@ func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, 
 
 func (h *host) surveyedSince(t time.Time) bool { return h.survey != nil && !h.survey.Began.Before(t) }
 
-func (c *Controller) view(now time.Time, h *host) recovery.View {
+func (c *Controller) view(now time.Time, h *host, inc recovery.Incident) recovery.View {
 	_, power := h.level()
 	v := recovery.View{
 		Now: now, Policy: c.settings.Policy.Recover, Host: &h.Host, HasDevice: h.fencer != nil, Power: *power,
 		ProofHeld: h.proofHeld, Inbound: h.inbound, Failures: len(h.recentFailures(now)),
-		Blocked: c.blocked, Frozen: c.paused(now, h), DryRun: c.dryRun,
+		Dialect: c.settings.Policy.Dialect, Started: c.started, Spare: c.spareView(h, inc), RecentFences: len(c.fenceStarts),
+		Blocked: c.blocked, Frozen: c.frozen(now, h), DryRun: c.dryRun,
 		FenceErr: h.fencing.err, ServiceErr: h.updating.err, PowerOnErr: h.switching.err, SurveyErr: h.surveying.err,
 	}
 	if h.survey != nil {
 		v.Surveyed, v.SurveyErr = h.survey.Began, cmp.Or(v.SurveyErr, h.survey.RoomErr)
 	}
-	if h.manual > 0 {
-		v.Frozen = reason.New("operator", "an operator is switching the host's power")
-	}
-	if c.dryRun {
-		v.Frozen = reason.New("dry-run", "dry run")
-	}
 	return v
+}
+
+// frozen says why nothing may be changed for a host.
+func (c *Controller) frozen(now time.Time, h *host) reason.Reason {
+	switch {
+	case c.dryRun:
+		return reason.New("dry-run", "dry run")
+	case h.manual > 0:
+		return reason.New("operator", "an operator is switching the host's power")
+	}
+	return c.paused(now, h)
 }
 
 // plan lets the mover use a host's latest survey, if it is fresh and has led to no request yet.
@@ -249,9 +273,12 @@ func (c *Controller) plan(env move.Env, changes []change, i int) {
 			}
 		}
 		src := move.Source{Moves: moves, Survey: h.survey, Sending: work == recovery.Send}
+		if spare := ch.incident.Spare; spare != nil && c.settings.Policy.Recover.SpareTarget {
+			src.Target = spare.Host
+		}
 		moves, ch.commands = move.Plan(env, src, h.Heartbeat.Row.Zone, c.destinations(h.survey.Room), others)
 	}
-	if c.view(env.Now, h).Frozen.IsZero() {
+	if c.frozen(env.Now, h).IsZero() {
 		var more []move.Command
 		moves, more = move.Settle(env, moves, h.survey, work == recovery.Restart && h.surveyedBack)
 		ch.commands = append(ch.commands, more...)

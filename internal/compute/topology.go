@@ -5,12 +5,15 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
 )
@@ -28,6 +31,7 @@ type layout struct {
 	aggregates []inventory.Aggregate
 	hostOf     map[string]string   // by provider ID
 	pools      map[string][]string // by host
+	tagged     map[string]bool     // the hosts of tagged aggregates
 	self       string              // the host that runs Lifeboat, if any
 	problems   []reason.Reason
 }
@@ -83,13 +87,40 @@ func (c *Controller) arrange() {
 	l.names = newNames(known)
 	fencers, problems := assign(l.names, "fencing", c.settings.Fencers)
 	extra, more := assign(l.names, "compute.probe.addresses", c.settings.Addresses)
-	l.problems = slices.Concat(problems, more, l.findPools(c.settings.Policy.Move.SharedStorage))
+	senders, most := assign(l.names, "compute.kdump.addresses", c.settings.KdumpAddresses)
+	l.problems = slices.Concat(problems, more, most, l.findPools(c.settings.Policy.Move.SharedStorage))
 	l.self, _ = l.names.find(c.self.Name)
 	for _, h := range c.sorted {
 		h.setFencer(fencers[h.Name])
 	}
-	c.chooseAddresses(l, extra)
+	c.readAggregates(l)
+	c.chooseAddresses(l, extra, senders)
 	c.layout = l
+}
+
+// readAggregates applies the aggregates' tags and limits to their hosts.
+func (c *Controller) readAggregates(l *layout) {
+	policy := c.settings.Policy
+	l.tagged = map[string]bool{}
+	domains := map[string][]*detect.Domain{}
+	for _, a := range l.aggregates {
+		tagged := marks.Tagged(policy.Move.Tag, nil, a.Metadata)
+		limit := policy.Dialect.Lookup(func(d marks.Dialect) string { return d.MaxFailures }, a.Metadata)
+		var domain []*detect.Domain
+		if n, err := strconv.Atoi(limit); err == nil && n >= 0 {
+			domain = []*detect.Domain{{Name: a.Name, MaxDown: n}}
+		} else if limit != "" {
+			l.problems = append(l.problems, reason.New("bad-limit", "aggregate %s has max_failures %q, which is ignored", a.Name, limit).
+				Fix("set it to a number of hosts"))
+		}
+		for _, host := range a.Hosts {
+			l.tagged[host] = l.tagged[host] || tagged
+			domains[host] = append(domains[host], domain...)
+		}
+	}
+	for _, h := range c.sorted {
+		h.Unprotected, h.Domains = policy.Move.Select.Aggregates && !l.tagged[h.Name], domains[h.Name]
+	}
 }
 
 func (l *layout) findPools(shared []string) (problems []reason.Reason) {
@@ -109,7 +140,7 @@ func (l *layout) findPools(shared []string) (problems []reason.Reason) {
 }
 
 // chooseAddresses leaves out those that several hosts share, and our own: they answer for the wrong machine.
-func (c *Controller) chooseAddresses(l *layout, extra map[string][]netip.Addr) {
+func (c *Controller) chooseAddresses(l *layout, extra, senders map[string][]netip.Addr) {
 	addrs := make(map[*host][]netip.Addr, len(c.sorted))
 	users := map[netip.Addr]int{}
 	for _, h := range c.sorted {
@@ -125,6 +156,12 @@ func (c *Controller) chooseAddresses(l *layout, extra map[string][]netip.Addr) {
 		for _, addr := range addrs[h] {
 			users[addr]++
 		}
+	}
+	if c.settings.Listener != nil {
+		for h, own := range addrs {
+			senders[h.Name] = slices.Concat(own, senders[h.Name])
+		}
+		c.settings.Listener.Expect(senders)
 	}
 	for _, h := range c.sorted {
 		h.setAddresses(slices.DeleteFunc(addrs[h], func(addr netip.Addr) bool {

@@ -13,11 +13,17 @@ import (
 // Image reads one image, whoever owns it.
 func (c *Client) Image(ctx context.Context, id string) (inventory.Image, error) {
 	r := request{what: "read the image", service: glance, method: http.MethodGet, path: "/images/" + url.PathEscape(id)}
-	// Glance puts custom properties beside its own fields.
-	var fields map[string]json.RawMessage
-	if err := c.do(ctx, r, &fields); err != nil {
+	var row imageRow
+	if err := c.do(ctx, r, &row); err != nil {
 		return inventory.Image{}, err
 	}
+	return row.value(r)
+}
+
+// imageRow is a map because Glance puts custom properties beside its own fields.
+type imageRow map[string]json.RawMessage
+
+func (fields imageRow) value(r request) (inventory.Image, error) {
 	image := inventory.Image{Properties: map[string]string{}}
 	for name, raw := range fields {
 		var text *string

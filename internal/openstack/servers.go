@@ -20,6 +20,7 @@ type serverRow struct {
 	Power      inventory.GuestPower `json:"OS-EXT-STS:power_state"`
 	LaunchedAt timestamp            `json:"OS-SRV-USG:launched_at"`
 	Locked     bool                 `json:"locked"`
+	LockReason string               `json:"locked_reason"`
 	PinnedZone string               `json:"pinned_availability_zone"`
 	Image      imageRef             `json:"image"`
 	Flavor     flavorRow            `json:"flavor"`
@@ -70,7 +71,7 @@ var errHostHidden = mark(errors.New("the answer of Nova hides which host a serve
 func (r serverRow) value() inventory.Server {
 	return inventory.Server{
 		ID: r.ID, Name: r.Name, Host: r.Host.value, State: r.State, Task: r.Task, Power: r.Power,
-		Launched: !r.LaunchedAt.IsZero(), Locked: r.Locked, PinnedZone: r.PinnedZone, ImageID: r.Image.id,
+		Launched: !r.LaunchedAt.IsZero(), Locked: r.Locked, LockReason: r.LockReason, PinnedZone: r.PinnedZone, ImageID: r.Image.id,
 		Flavor: inventory.Flavor(r.Flavor), Metadata: r.Metadata, Tags: r.Tags, UpdatedAt: r.UpdatedAt.Time,
 	}
 }
@@ -132,6 +133,7 @@ type serverAction struct {
 	Evacuate *evacuation     `json:"evacuate,omitempty"`
 	Start    json.RawMessage `json:"os-start,omitempty"`
 	Stop     json.RawMessage `json:"os-stop,omitempty"`
+	Unlock   json.RawMessage `json:"unlock,omitempty"`
 	Reboot   *reboot         `json:"reboot,omitempty"`
 }
 
@@ -162,6 +164,11 @@ func (c *Client) Start(ctx context.Context, id string) error {
 // Stop stops a server.
 func (c *Client) Stop(ctx context.Context, id string) error {
 	return c.act(ctx, "stop the server", id, serverAction{Stop: null})
+}
+
+// Unlock removes a server's lock, whoever set it.
+func (c *Client) Unlock(ctx context.Context, id string) error {
+	return c.act(ctx, "unlock the server", id, serverAction{Unlock: null})
 }
 
 // HardReboot defines a server's domain afresh and starts it.

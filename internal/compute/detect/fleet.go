@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,36 +22,44 @@ type fleet struct {
 	// cuts are the lostProbes of hosts whose heartbeats go on.
 	cuts      []time.Time
 	answering int
+	// senders counts the hosts that lately sent heartbeat packets, and stopped those that no longer do.
+	senders, stopped int
+	downIn           map[*Domain]int
 }
 
 // Assess sets each host's Verdict. It takes the holds that the caller knows of,
 // and returns them with those that the evidence adds.
 func Assess(now time.Time, hosts []*Host, holds []reason.Reason, p Policy) []reason.Reason {
-	f := fleet{now: now, policy: p, pace: typicalPace(hosts)}
+	f := fleet{now: now, policy: p, pace: typicalPace(hosts), downIn: map[*Domain]int{}}
 	var total, down int
 	for _, h := range hosts {
 		h.read(now, f.pace)
 		f.add(h)
 		// Hosts that an admin took out say nothing about the cloud's health.
-		if h.Heartbeat.Known && !h.Parked {
+		if h.Heartbeat.Known && !h.Parked && !h.Unprotected {
 			total++
 			if h.signs.down() {
 				down++
+				for _, d := range h.Domains {
+					f.downIn[d]++
+				}
 			}
 		}
 	}
 	for _, times := range [][]time.Time{f.lostProbes, f.lostBeats, f.cuts} {
 		slices.SortFunc(times, time.Time.Compare)
 	}
-	if limit := p.MaxDown.Of(total); down > limit {
-		holds = append(holds, reason.New("too-many-down", "%d of %d hosts are silent, and max_down allows %d", down, total, limit).
-			Fix("check the message bus, the conductors and the network; if the hosts are really dead, run `lifeboat host recover HOST` for each"))
+	const remedy = "check the message bus, the conductors and the network; if the hosts are really dead, run `lifeboat host recover HOST` for each"
+	if total >= 3 && down == total {
+		holds = append(holds, reason.New("all-down", "all %d hosts are silent", total).Fix(remedy))
+	} else if limit := p.MaxDown.Of(total); down > limit {
+		holds = append(holds, reason.New("too-many-down", "%d of %d hosts are silent, and max_down allows %d", down, total, limit).Fix(remedy))
 	}
 	if len(holds) > 0 {
 		f.hold = holds[0]
 	}
 	for _, h := range hosts {
-		if !f.hold.IsZero() || !h.Hold.IsZero() || !h.Heartbeat.Known {
+		if !f.holdOn(h).IsZero() || !h.Heartbeat.Known {
 			h.CountAfresh(now)
 		}
 		h.Verdict = f.judge(h)
@@ -64,12 +73,26 @@ func Assess(now time.Time, hosts []*Host, holds []reason.Reason, p Policy) []rea
 	return holds
 }
 
+func (f *fleet) holdOn(h *Host) reason.Reason {
+	if hold := cmp.Or(f.hold, h.Hold); !hold.IsZero() {
+		return hold
+	}
+	for _, d := range h.Domains {
+		if f.downIn[d] > d.MaxDown {
+			return reason.New("aggregate-limit", "aggregate %s has %s silent, and its max_failures allows %d", d.Name, reason.Count(f.downIn[d], "host"), d.MaxDown).
+				Fix("if the host is really dead, run `lifeboat host recover HOST`")
+		}
+	}
+	return reason.Reason{}
+}
+
 func (f *fleet) add(h *Host) {
 	s := h.signs
+	f.countSender(h)
 	if s.answering {
 		f.answering++
 	}
-	if s.off || h.Recovering {
+	if s.off || s.dumping || h.Recovering {
 		return
 	}
 	if s.overdue && h.Heartbeat.Known {
@@ -115,7 +138,7 @@ func (f *fleet) shared(h *Host) bool {
 		self = 0
 	}
 	// Heartbeats are out of step, so one cause stops them over a whole interval.
-	return near(f.lostProbes, h.signs.lostAt, together) > self ||
+	return !h.signs.lostAt.IsZero() && near(f.lostProbes, h.signs.lostAt, together) > self ||
 		h.signs.overdue && near(f.lostBeats, h.Heartbeat.since, f.pace+together) > self
 }
 

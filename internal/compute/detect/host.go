@@ -16,7 +16,12 @@ type Host struct {
 	Heartbeat Heartbeat
 	Probes    []*Probe
 	Power     Power
+	Packets   Packets
 
+	// Unprotected hosts do not count towards MaxDown.
+	Unprotected bool
+	// Domains are the host's aggregates that have a limit of their own.
+	Domains []*Domain
 	// Parked means that an admin has disabled the host or forced it down.
 	Parked bool
 	// Recovering means that a fence of the host was begun, by this process or another.
@@ -31,6 +36,14 @@ type Host struct {
 	countFrom time.Time // silence before this is not counted
 	sureFrom  time.Time // nor, towards SilentFor, before this
 	steady    time.Time
+	// watchedFrom is the first assessment; darkFrom and darkAt bound the latest silence of every probe.
+	watchedFrom, darkFrom, darkAt time.Time
+}
+
+// Domain is a set of hosts of which only so many may be down before none is fenced.
+type Domain struct {
+	Name    string
+	MaxDown int
 }
 
 // State is what the evidence amounts to.
@@ -70,6 +83,7 @@ type signs struct {
 	lostAt    time.Time // when the last address fell silent, believed or not
 	probedTil time.Time
 	off       bool
+	dumping   bool
 }
 
 func (s signs) down() bool { return s.overdue || s.networks > 0 }
@@ -97,6 +111,13 @@ func (h *Host) read(now time.Time, cloudPace time.Duration) {
 	if s.answering {
 		s.networks, s.lostAt = 0, time.Time{}
 	}
+	if s.networks > 0 {
+		h.darkFrom, h.darkAt = s.lostAt, now
+	}
+	if h.watchedFrom.IsZero() {
+		h.watchedFrom = now
+	}
+	s.dumping = h.dumping(now, s)
 	pw := &h.Power
 	pw.Compare(now, h.Life())
 	s.off = pw.State == fence.Off && (pw.Trusted || h.Recovering) && !pw.Wrong && !pw.Doubted() &&
@@ -107,7 +128,7 @@ func (h *Host) read(now time.Time, cloudPace time.Duration) {
 // Life returns a time after which the host certainly lived. One heartbeat is
 // not enough for that, since it may have waited in a queue.
 func (h *Host) Life() time.Time {
-	life := h.Heartbeat.beats[1]
+	life := latest(h.Heartbeat.beats[1], h.Packets.Heartbeat)
 	for _, p := range h.Probes {
 		life = latest(life, p.answered)
 	}
@@ -121,7 +142,7 @@ func (h *Host) Overdue() bool { return h.signs.overdue }
 func (h *Host) Answering() bool { return h.signs.answering }
 
 // Dark reports that no witness speaks for the host, and one is silent that should speak.
-func (h *Host) Dark() bool { return !h.signs.answering && h.signs.down() }
+func (h *Host) Dark() bool { return h.signs.dumping || !h.signs.answering && h.signs.down() }
 
 // SteadySince returns when the host's present unbroken run of life began; zero if it is not in one.
 func (h *Host) SteadySince() time.Time { return h.steady }

@@ -15,11 +15,13 @@ type Policy struct {
 	// is silent. Zero means never.
 	FenceReachableAfter time.Duration
 	MaxDown             Limit
+	Heartbeats          Heartbeats
 }
 
 // DefaultPolicy returns the defaults.
 func DefaultPolicy() Policy {
-	return Policy{SilentFor: 20 * time.Second, UnsureFor: 5 * time.Minute, MaxDown: Limit{N: 50, Percent: true}}
+	return Policy{SilentFor: 20 * time.Second, UnsureFor: 5 * time.Minute, MaxDown: Limit{N: 50, Percent: true},
+		Heartbeats: Heartbeats{CliffPercent: 50, CliffFor: 2 * time.Minute}}
 }
 
 // Limit is a number of hosts, or a percentage of them.

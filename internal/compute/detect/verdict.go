@@ -1,7 +1,6 @@
 package detect
 
 import (
-	"cmp"
 	"time"
 
 	"lifeboat/internal/reason"
@@ -36,7 +35,7 @@ func (f *fleet) judgeReachable(h *Host, v *Verdict) {
 	v.State = Degraded
 	v.Reason = reason.New("agent-silent", "nova-compute is silent, but the host answers, so its guests are left running").
 		Fix("check nova-compute on the host, and the message bus")
-	if after := f.policy.FenceReachableAfter; after > 0 && !h.Parked && h.Heartbeat.silence(h.countFrom) >= after {
+	if after := f.policy.FenceReachableAfter; after > 0 && !h.Parked && f.vouchedFor(h) <= 0 && f.cliff().IsZero() && h.Heartbeat.silence(h.countFrom) >= after {
 		v.State = Failed
 		v.Reason = reason.New("agent-dead", "nova-compute has been silent for fence_reachable_after (%s), though the host answers", after)
 	}
@@ -45,14 +44,14 @@ func (f *fleet) judgeReachable(h *Host, v *Verdict) {
 // judgeDark judges a host for which no witness speaks.
 func (f *fleet) judgeDark(h *Host, v *Verdict) {
 	s := h.signs
-	if !s.off && f.isolated(h) {
+	if !s.off && !s.dumping && f.isolated(h) {
 		h.CountAfresh(f.now)
 		v.State = Held
 		v.Reason = reason.New("isolated", "probes of other hosts fell silent too, so Lifeboat may be the one cut off").
 			Fix("check Lifeboat's network; if the host is really dead, run `lifeboat host recover HOST`")
 		return
 	}
-	if hold := cmp.Or(f.hold, h.Hold); !hold.IsZero() {
+	if hold := f.holdOn(h); !hold.IsZero() {
 		v.State, v.Reason = Held, hold
 		return
 	}
@@ -60,9 +59,18 @@ func (f *fleet) judgeDark(h *Host, v *Verdict) {
 		v.State, v.Reason = Failed, reason.New("power-lost", "the host fell silent and its BMC reads off")
 		return
 	}
-	f.countSilence(h, v)
-	switch {
-	case v.State != Failed:
+	if s.dumping {
+		v.State, v.Reason = Failed, reason.New("kdump", "the host fell silent and its crash kernel reports a dump")
+	} else {
+		f.countSilence(h, v)
+	}
+	switch left := f.vouchedFor(h); {
+	case v.State != Failed, s.dumping && !h.Parked:
+	case left > 0:
+		v.State, v.Due = Suspect, f.now.Add(left)
+		v.Reason = reason.New("heartbeat-fresh", "silent otherwise, but heartbeat packets vouch for it until none has come for %s", f.policy.Heartbeats.Timeout)
+	case !f.cliff().IsZero():
+		v.State, v.Reason = Held, f.cliff()
 	case h.Power.Wrong:
 		v.State, v.Reason = Held, WrongDevice()
 	case h.Parked:
@@ -83,6 +91,8 @@ func (f *fleet) countSilence(h *Host, v *Verdict) {
 	}
 	who, weak := "probes and nova-compute are silent", ""
 	switch {
+	case s.networks == 0 && !h.Packets.Heartbeat.IsZero() && p.Heartbeats.Timeout > 0 && !f.shared(h):
+		who = "heartbeat packets and nova-compute are silent"
 	case s.networks == 0:
 		who, weak = "nova-compute is silent", "no probe can confirm it"
 	case f.shared(h):
@@ -113,7 +123,7 @@ func (f *fleet) countSilence(h *Host, v *Verdict) {
 			Fix("if the host is really dead, run `lifeboat host recover HOST`")
 	default:
 		v.State, v.Due = Suspect, f.now.Add(left)
-		v.Reason = reason.New("in-grace", "probes are silent; waiting %s for a sign of life", need)
+		v.Reason = reason.New("in-grace", "silent; waiting %s for a sign of life", need)
 	}
 }
 

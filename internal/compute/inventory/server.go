@@ -24,14 +24,15 @@ const (
 
 // Server is one instance.
 type Server struct {
-	ID       string
-	Name     string
-	Host     string // Service.Host
-	State    State
-	Task     string // Nova's task_state; empty when idle
-	Power    GuestPower
-	Launched bool
-	Locked   bool
+	ID         string
+	Name       string
+	Host       string // Service.Host
+	State      State
+	Task       string // Nova's task_state; empty when idle
+	Power      GuestPower
+	Launched   bool
+	Locked     bool
+	LockReason string
 	// PinnedZone is empty when the server is not pinned or Nova is too old to say.
 	PinnedZone string
 	ImageID    string // empty when booted from a volume

@@ -1,27 +1,27 @@
 package move
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/placement"
 	"lifeboat/internal/reason"
 )
 
-const (
-	// PriorityKey in a server's metadata, or else its flavor, orders the moves: highest first.
-	PriorityKey     = "lifeboat:priority"
-	defaultPriority = 500
-)
+const defaultPriority = 500
 
 // Env is what the mover knows beyond one survey.
 type Env struct {
-	Now    time.Time
-	Policy Policy
+	Now     time.Time
+	Policy  Policy
+	Dialect marks.Dialect
+	Catalog Catalog
+	// TaggedHosts holds those in an aggregate that has Policy.Tag.
+	TaggedHosts map[string]bool
 	// Pools maps a host to the shared-storage aggregates that it is in.
 	Pools map[string][]string
 	// FencedAt returns when a host was first fenced in its outage, if it is proven off now.
@@ -30,34 +30,26 @@ type Env struct {
 
 func (e Env) allShared() bool { return slices.Contains(e.Policy.SharedStorage, AllHosts) }
 
-func priority(s inventory.Server) int {
-	n, err := strconv.Atoi(strings.TrimSpace(cmp.Or(s.Metadata[PriorityKey], s.Flavor.Specs[PriorityKey])))
-	if err != nil {
-		return defaultPriority
+// describe copies what orders a server: from its metadata, or else its flavor.
+func (e Env) describe(m *Move, s inventory.Server) {
+	m.Name, m.Priority = s.Name, defaultPriority
+	if n, err := strconv.Atoi(e.Dialect.Lookup(func(d marks.Dialect) string { return d.Priority }, s.Metadata, s.Flavor.Specs)); err == nil {
+		m.Priority = min(max(n, 1), 1000)
 	}
-	return min(max(n, 1), 1000)
+	m.RestartGroup = e.Dialect.Lookup(func(d marks.Dialect) string { return d.RestartGroup }, s.Metadata, s.Flavor.Specs)
 }
 
 func hasDiskOnHost(s inventory.Server) bool { return s.ImageID != "" || s.Flavor.EphemeralGB > 0 }
 
-// tagged reports a tag, or a key set to true. The key may have a namespace, as flavor specs should.
-func tagged(tag string, tags []string, fields map[string]string) bool {
-	for key, value := range fields {
-		name := key[strings.LastIndexByte(key, ':')+1:]
-		if (strings.EqualFold(key, tag) || strings.EqualFold(name, tag)) && strings.EqualFold(strings.TrimSpace(value), "true") {
-			return true
-		}
-	}
-	return slices.ContainsFunc(tags, func(t string) bool { return strings.EqualFold(t, tag) })
-}
-
 func (e Env) optedIn(s inventory.Server, image inventory.Image) bool {
 	tag := e.Policy.Tag
-	return tagged(tag, s.Tags, s.Metadata) || tagged(tag, nil, s.Flavor.Specs) || tagged(tag, image.Tags, image.Properties)
+	return marks.Tagged(tag, s.Tags, s.Metadata) || marks.Tagged(tag, nil, s.Flavor.Specs) || marks.Tagged(tag, image.Tags, image.Properties)
 }
 
 // NeedsImage reports that only the server's image can let it move.
-func (e Env) NeedsImage(s inventory.Server) bool {
+func (e Env) NeedsImage(s inventory.Server) bool { return e.selectsByImage(s) || e.optsInByImage(s) }
+
+func (e Env) optsInByImage(s inventory.Server) bool {
 	return s.ImageID != "" && e.losesDisk(s) && !e.optedIn(s, inventory.Image{})
 }
 
@@ -76,6 +68,9 @@ func hasPrefix(task string, prefixes ...string) bool {
 
 // obstacle says why a server at rest cannot move. The status is Queued if nothing does.
 func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Reason) {
+	if status, why := e.unselected(s, sv); status != Queued {
+		return status, why
+	}
 	image, imageRead := sv.Images[s.ImageID]
 	switch {
 	case !s.Launched:
@@ -83,9 +78,9 @@ func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Re
 	case s.State != inventory.Active && s.State != inventory.Stopped && s.State != inventory.Error:
 		return Left, reason.New("state", "Nova cannot evacuate a server that is %s", s.State).
 			Fix("to give up that state and move it, run `openstack server set --state active SERVER`")
-	case hasPrefix(s.Task, endingTasks...):
+	case hasPrefix(s.Task, endingTasks...) && (s.Task != "powering-off" || !e.Policy.MoveStopped):
 		return Left, reason.New("owner-request", "it is %s, as was asked before it could move", s.Task)
-	case s.State == inventory.Error && !m.WasRunning && m.Attempts == 0:
+	case s.State == inventory.Error && !m.WasRunning && m.Attempts == 0 && !e.Policy.MoveStopped:
 		return Left, reason.New("was-in-error", "it was in ERROR and not running")
 	case s.State == inventory.Stopped && !e.Policy.MoveStopped:
 		return Left, reason.New("stopped", "it is stopped, and Nova would boot it to move it")
@@ -95,7 +90,7 @@ func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Re
 		// The guest may be running on the other host already.
 		return Waiting, reason.New("busy", "it was being migrated (%s) when the host failed", s.Task).
 			Fix("check that no guest runs on that migration's destination, then run `openstack server set --state active SERVER`")
-	case e.NeedsImage(s) && !imageRead:
+	case e.optsInByImage(s) && !imageRead:
 		return Waiting, reason.New("image-unknown", "its disk is local, and its image, which may allow a rebuild, cannot be read: %v", sv.ImageErr)
 	case e.losesDisk(s) && !e.optedIn(s, image):
 		return Left, reason.New("local-disk", "its disk is on the host, and a move would replace it with the image").
@@ -106,8 +101,12 @@ func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Re
 
 // classify brings a move at rest up to date with its server.
 func (e Env) classify(m *Move, s inventory.Server, sv *Survey) {
-	m.Name, m.Priority = s.Name, priority(s)
-	if s.State == inventory.Active {
+	e.describe(m, s)
+	switch {
+	case e.Policy.MoveStopped && s.Task == "powering-off":
+		// The stop cannot finish on a dead host, so it is finished after the move.
+		m.WasRunning = false
+	case s.State == inventory.Active:
 		m.WasRunning = true
 	}
 	status, why := e.obstacle(*m, s, sv)

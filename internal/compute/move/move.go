@@ -40,6 +40,8 @@ type Move struct {
 	ServerID string `json:"server_id"`
 	Name     string `json:"name"`
 	Priority int    `json:"priority"`
+	// RestartGroup names the servers that move together when restarts are ordered.
+	RestartGroup string `json:"restart_group,omitempty"`
 	// WasRunning is saved first, because Nova forgets it once a move fails.
 	WasRunning bool          `json:"was_running"`
 	Status     Status        `json:"status"`
@@ -164,4 +166,5 @@ const (
 	Start      Verb = "start"
 	Stop       Verb = "stop"
 	HardReboot Verb = "reboot"
+	Unlock     Verb = "unlock"
 )

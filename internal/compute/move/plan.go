@@ -16,6 +16,8 @@ type Source struct {
 	Survey *Survey // nil before the first
 	// Sending is false when its queued servers are not about to leave, and so keep no room.
 	Sending bool
+	// Target, if set, is the destination of each first attempt that fits there.
+	Target string
 }
 
 // planner shares room and turns among the servers of every failed host.
@@ -25,7 +27,13 @@ type planner struct {
 	zone   string
 	room   *placement.Room
 	flying int
-	busy   map[string]bool // hard groups that have a member on its way
+	target string
+	// own counts this source's moves in flight, and lastSent is its latest request.
+	own      int
+	lastSent time.Time
+	// turn is the source's first server that is moving or queued.
+	turn *Move
+	busy map[string]bool // hard groups that have a member on its way
 	// rivals are the queued servers of other hosts that have not been given their room yet.
 	rivals []rival
 	// behind is set once a server must wait for room or a turn. All after it must too.
@@ -41,8 +49,14 @@ type rival struct {
 // and if the source is sending, returns the requests for those whose turn it is.
 // Hosts are those that Nova would schedule to; zone is the source's.
 func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Source) ([]Move, []Command) {
-	p := planner{Env: e, sv: src.Survey, zone: zone, room: placement.NewRoom(hosts), busy: map[string]bool{}}
+	p := planner{Env: e, sv: src.Survey, zone: zone, target: src.Target, room: placement.NewRoom(hosts), busy: map[string]bool{}}
 	p.account(src)
+	p.own = p.flying
+	for _, m := range src.Moves {
+		if m.Tracking.SentAt.After(p.lastSent) {
+			p.lastSent = m.Tracking.SentAt
+		}
+	}
 	for _, other := range others {
 		p.account(other)
 		p.addRivals(other)
@@ -54,11 +68,13 @@ func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Sourc
 	for i := range moves {
 		m := &moves[i]
 		s, read := p.sv.Servers[m.ServerID]
-		if !read || m.Tracking.Settled || !m.Movable() && m.Status != Failed {
-			continue
+		if read && !m.Tracking.Settled && (m.Movable() || m.Status == Failed) {
+			if c, send := p.plan(m, s, src.Sending); send {
+				commands = append(commands, c)
+			}
 		}
-		if c, send := p.plan(m, s, src.Sending); send {
-			commands = append(commands, c)
+		if p.turn == nil && (m.Status == Queued || m.Status == Moving && e.Now.Sub(m.Tracking.SentAt) <= e.Policy.Timeout) {
+			p.turn = m
 		}
 	}
 	return moves, commands
@@ -131,6 +147,9 @@ func (p *planner) need(m Move, s inventory.Server, room *Room) placement.Need {
 
 func (p *planner) fit(m Move, s inventory.Server) (placement.Need, placement.Fit) {
 	need := p.need(m, s, p.sv.Room)
+	if m.Attempts == 0 {
+		need.Target = p.target
+	}
 	fit := p.room.Fit(need)
 	// Hosts that keep its disk come first, even for a server that may lose it.
 	if fit.Hosts == 0 && need.Within != nil && p.optedIn(s, p.sv.Images[s.ImageID]) {
@@ -178,14 +197,17 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		}
 	case grouped && p.busy[group.ID]:
 		m.Reason = reason.New("group-turn", "another member of its group %s is moving", group.Name)
-	case p.flying >= p.Policy.Parallel:
+	case p.Policy.Ordered && p.turn != nil && (m.RestartGroup == "" || m.RestartGroup != p.turn.RestartGroup):
+		p.behind = reason.New("queued", "restarts are ordered, and %s goes first", p.turn.Name)
+		m.Reason = p.behind
+	case p.flying >= p.Policy.Parallel, p.Policy.PerHost > 0 && p.own >= p.Policy.PerHost, p.Now.Sub(p.lastSent) < p.Policy.Stagger:
 		p.behind = reason.New("queued", "waiting for its turn")
 		m.Reason = p.behind
 	case !p.room.Safe():
 		p.behind = reason.New("scarce", "room is scarce, so more important servers are placed first")
 		m.Reason = p.behind
 	default:
-		p.flying++
+		p.flying, p.own, p.lastSent = p.flying+1, p.own+1, p.Now
 		if grouped {
 			p.busy[group.ID] = true
 		}

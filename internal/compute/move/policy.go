@@ -9,12 +9,19 @@ const AllHosts = "all"
 type Policy struct {
 	// SharedStorage names the aggregates whose hosts share instance disks.
 	SharedStorage []string
-	// Tag on a server, flavor or image lets a local disk be rebuilt from the image.
-	Tag string
+	// Tag on a server, flavor or image lets a local disk be rebuilt from the image. Select uses it too.
+	Tag    string
+	Select Selection
 	// MoveStopped moves stopped servers too. Nova boots them briefly.
 	MoveStopped bool
 	// Parallel bounds the moves in flight, over all hosts.
 	Parallel int
+	// PerHost, unless zero, bounds those from one host.
+	PerHost int
+	// Stagger is the least time between two requests for one host's servers.
+	Stagger time.Duration
+	// Ordered moves one restart group, or one ungrouped server, of a host at a time.
+	Ordered bool
 	// Attempts bounds the requests for one server.
 	Attempts int
 	// Timeout is when a move in flight is reported as stuck. It is never resent for that.

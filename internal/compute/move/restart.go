@@ -23,6 +23,10 @@ func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
 	for i := range moves {
 		m := &moves[i]
 		s, read := sv.Servers[m.ServerID]
+		// Another tool locked it for a move that it did not finish.
+		if read && s.Locked && s.LockReason != "" && s.LockReason == e.Dialect.LockReason {
+			commands = append(commands, Command{Verb: Unlock, ServerID: m.ServerID})
+		}
 		var verb Verb
 		switch {
 		case !read || !m.Unfinished() || m.Status == Moving:

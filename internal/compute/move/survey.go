@@ -30,6 +30,10 @@ type Survey struct {
 	Images   map[string]inventory.Image
 	ImageErr error
 
+	// Spare is the claimed spare, if its servers were listed; SpareEmpty says that it has none.
+	Spare      string
+	SpareEmpty bool
+
 	// Room is nil when it was not asked for, or RoomErr says why not.
 	Room    *Room
 	RoomErr error

@@ -28,14 +28,26 @@ func Track(e Env, moves []Move, sv *Survey, notBefore time.Time) []Move {
 			e.track(m, sv)
 		}
 	}
+	// A restart group goes at the priority of its most important member.
+	highest := map[string]int{}
+	for _, m := range moves {
+		if e.Policy.Ordered && m.RestartGroup != "" {
+			highest[m.RestartGroup] = max(highest[m.RestartGroup], m.Priority)
+		}
+	}
 	slices.SortFunc(moves, func(a, b Move) int {
+		ga, gb := highest[a.RestartGroup], highest[b.RestartGroup]
+		if order := cmp.Compare(cmp.Or(gb, b.Priority), cmp.Or(ga, a.Priority)); order != 0 || ga+gb > 0 && a.RestartGroup != b.RestartGroup {
+			return cmp.Or(order, cmp.Compare(a.RestartGroup, b.RestartGroup))
+		}
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ServerID, b.ServerID))
 	})
 	return moves
 }
 
 func (e Env) newMove(s inventory.Server, sv *Survey, notBefore time.Time) Move {
-	m := Move{ServerID: s.ID, Name: s.Name, Priority: priority(s), Status: Left, Since: e.Now}
+	m := Move{ServerID: s.ID, Status: Left, Since: e.Now}
+	e.describe(&m, s)
 	// A failed evacuation leaves ERROR, and may have cleared the power state.
 	records := sv.Records[s.ID]
 	tried := len(records) > 0 && !records[0].Landed() && s.Power != inventory.GuestShutdown
@@ -213,7 +225,7 @@ const notSentWait = 5 * time.Second
 // Answered returns the moves after Nova's answer to a command.
 func Answered(e Env, moves []Move, c Command, err error) []Move {
 	i := slices.IndexFunc(moves, func(m Move) bool { return m.ServerID == c.ServerID && m.Tracking.SentAt.Equal(c.Sent) })
-	if i < 0 {
+	if i < 0 || c.Verb == Unlock {
 		return moves
 	}
 	moves = slices.Clone(moves)

@@ -26,6 +26,8 @@ type Need struct {
 	Group func(host string) bool
 	// Within is a rule that Nova does not know, so it may take a named destination. Nil allows all.
 	Within func(host string) bool
+	// Target is named as the destination if the server fits there.
+	Target string
 	// Near is the zone preferred when a destination is named.
 	Near string
 	// Last is a host on which the server has just failed, and is named only if it alone fits.

@@ -83,7 +83,7 @@ func (r *Room) Fit(n Need) Fit {
 	}
 	switch {
 	case fit.Hosts > 0:
-		if outside || doubtful {
+		if outside || doubtful || best.Name == n.Target && best.slots(n.Resources, 1) > 0 {
 			fit.Dest = best.Name
 		}
 	case outside:
@@ -101,10 +101,10 @@ func (r *Room) Fit(n Need) Fit {
 // NoRoom is the code of every reason that Fit gives.
 const NoRoom = "no-room"
 
-// better prefers a host that still has room, is new to the server, is near, and is empty.
+// better prefers a host that still has room, is the target, is new to the server, is near, and is empty.
 func (r *Room) better(a, b Host, n Need) bool {
 	rank := func(h Host) []int64 {
-		return []int64{int64(h.slots(n.Resources, 1)), one(h.Name != n.Last), one(h.Zone == n.Near),
+		return []int64{int64(h.slots(n.Resources, 1)), one(h.Name == n.Target), one(h.Name != n.Last), one(h.Zone == n.Near),
 			h.Free[memory], -int64(len(r.named[h.Name]))}
 	}
 	return slices.Compare(rank(a), rank(b)) > 0

@@ -5,15 +5,22 @@ import (
 
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
 )
 
 // View is everything that a decision on one host may use, beside its incident.
 type View struct {
-	Now    time.Time
-	Policy Policy
-	Host   *detect.Host
+	Now     time.Time
+	Policy  Policy
+	Dialect marks.Dialect
+	// Started is when this process began to listen.
+	Started time.Time
+	Host    *detect.Host
+	Spare   SpareView
+	// RecentFences counts those begun within the policy's window.
+	RecentFences int
 	// HasDevice is false for a host with no fence entry.
 	HasDevice bool
 	// Power is the reading of the level that proved the fence, or else of the first.
@@ -58,7 +65,9 @@ type Decision struct {
 	Fence   bool
 	PowerOn bool
 	Service *inventory.ServiceChange
-	Work    Work
+	// Spare is a change to the service of the incident's spare.
+	Spare *inventory.ServiceChange
+	Work  Work
 	// ProofHolds means that the host is known, just now, to be stopped.
 	ProofHolds bool
 }
@@ -69,7 +78,16 @@ const surveyFreshFor = 10 * time.Second
 // Decide returns an open incident's next step.
 func Decide(inc Incident, v View) Decision {
 	d := decide(inc, v)
-	acts := d.Fence || d.PowerOn || d.Service != nil || d.Work == Send || d.Work == Restart
+	if d.Incident.Closed.IsZero() {
+		v.tendSpare(&d)
+	}
+	if d.Service == nil {
+		d.Service = v.remark(d.Incident)
+	}
+	if v.Policy.RejoinOnly && d.Incident.Phase != Rejoining && v.Frozen.IsZero() {
+		v.Frozen = RejoinOnly()
+	}
+	acts := d.Fence || d.PowerOn || d.Service != nil || d.Spare != nil || d.Work == Send || d.Work == Restart
 	// A pause does not let a source boot under moves in flight.
 	guard := d.Fence && !v.DryRun && d.Incident.Order != nil && d.Incident.Order.By == "" && inFlight(inc) > 0
 	if acts && !v.Frozen.IsZero() && !guard {
@@ -83,6 +101,11 @@ func Decide(inc Incident, v View) Decision {
 		d.Incident = d.Incident.Note(v.Now, d.Incident.Phase, d.Why)
 	}
 	return d
+}
+
+// RejoinOnly is the reason for every host while Policy.RejoinOnly is set.
+func RejoinOnly() reason.Reason {
+	return reason.New("rejoin-only", "fencing and evacuation are switched off in the configuration")
 }
 
 func decide(inc Incident, v View) Decision {
@@ -122,5 +145,7 @@ func (v View) surveyFailed() reason.Reason {
 
 // Matters reports that a failed host's servers, or those bound for it, call for an incident.
 func Matters(moves []move.Move, inbound int) bool {
-	return inbound > 0 || move.Count(moves, move.Move.Unfinished) > 0
+	return inbound > 0 || move.Count(moves, func(m move.Move) bool {
+		return m.Unfinished() && m.Reason.Code != move.NotSelected
+	}) > 0
 }

@@ -35,6 +35,10 @@ func decideUnfenced(inc Incident, v View) Decision {
 		return fenceNow(inc, v)
 	case inc.Adopted.IsZero() && v.Now.Sub(inc.Opened) < v.Policy.WaitForReturn:
 		return wait(reason.New("wait-for-return", "waiting up to %s for the host to come back by itself", v.Policy.WaitForReturn))
+	case v.Now.Sub(inc.SilentAt) < v.Policy.KdumpWait && !verdict.Off && !v.Host.Dumping():
+		return wait(reason.New("kdump-wait", "waiting up to %s for a kdump packet, since a power-off would destroy a dump", v.Policy.KdumpWait))
+	case v.Policy.MaxFences > 0 && v.RecentFences >= v.Policy.MaxFences:
+		return wait(reason.New("rate-limited", "%s began within %s, which is the limit; this one is next", reason.Count(v.RecentFences, "fence"), v.Policy.FenceWindow))
 	}
 	return fenceNow(inc.Note(v.Now, Fencing, verdict.Reason), v)
 }
@@ -69,6 +73,9 @@ func fenceNow(inc Incident, v View) Decision {
 	const confirm = "once you are sure that it is off, run `lifeboat host confirm-off %s`"
 	d := Decision{Incident: inc, Next: "fence", Why: last(inc), Fence: true, Work: List}
 	switch {
+	case inc.Order == nil && v.Host.Dumping() && v.Frozen.IsZero():
+		why := reason.New("kdump", "its crash kernel reports a dump, so its guests are gone; it is left on to finish")
+		return decide(inc.stopped(Proof{At: v.Now}, why), v)
 	case !v.HasDevice:
 		d.Next, d.Fence = "confirm-off", false
 		d.Why = reason.New("no-device", "the host has no fence device, so nothing is moved").Fix("add it under fencing and reload, or, "+confirm, inc.Host)

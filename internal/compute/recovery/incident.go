@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/fence"
 	"lifeboat/internal/reason"
@@ -53,6 +54,9 @@ type Incident struct {
 	Level     int  `json:"level,omitempty"`
 	// ForcedDown means that Nova's forced-down flag is ours to clear.
 	ForcedDown bool `json:"forced_down,omitempty"`
+	// Kdump means that the host's latest stop was a kernel crash, whose dump was let finish.
+	Kdump bool   `json:"kdump,omitempty"`
+	Spare *Spare `json:"spare,omitempty"`
 	// Adopted is set when the incident was rebuilt from Nova's markers, to when
 	// the last request of the forgotten one can have arrived.
 	Adopted time.Time `json:"adopted_until,omitzero"`
@@ -61,11 +65,16 @@ type Incident struct {
 // Proof is the evidence that a host has stopped.
 type Proof struct {
 	At time.Time `json:"at"`
-	// Device read off. Without one, the proof is an operator's word.
+	// Device read off, or By is the operator who said so. With neither, it is a kdump packet.
 	Device string `json:"device,omitempty"`
 	Level  int    `json:"level,omitempty"`
 	By     string `json:"by,omitempty"`
 }
+
+// ByDevice reports that a fence device read off.
+func (p Proof) ByDevice() bool { return p.Device != "" }
+
+func (p Proof) byKdump() bool { return p.Device == "" && p.By == "" }
 
 // Order is a request for a fence that lapses, so that it cannot hit a host that has long recovered.
 type Order struct {
@@ -106,6 +115,18 @@ func Open(now, opened time.Time, host string, why reason.Reason) Incident {
 	return inc.Note(opened, Suspect, why)
 }
 
+// Adopt begins an incident for a recovery that only Nova's marker tells of.
+// Requests of that recovery can arrive until lateUntil.
+func Adopt(now, lateUntil time.Time, host string, m marks.Marker, forcedDown bool) Incident {
+	inc := Open(now, now, host, reason.New("adopted", "Nova shows a recovery that the store does not; picking it up"))
+	inc.ForcedDown, inc.Adopted, inc.Kdump = forcedDown, lateUntil, m.Kdump
+	if m.Stage != marks.Recovering {
+		// It has been powered on already. If it is off now, someone meant that.
+		inc = inc.Note(now, Rejoining, reason.New("awaiting-return", "its servers were dealt with; waiting for the host"))
+	}
+	return inc
+}
+
 // Proved returns the incident after a fence level has read off.
 func (inc Incident) Proved(now time.Time, p fence.Proof) Incident {
 	inc.PowerOwed, inc.Level = true, max(inc.Level, p.Level)
@@ -123,7 +144,7 @@ func (inc Incident) stopped(p Proof, why reason.Reason) Incident {
 	if inc.FencedAt.IsZero() {
 		inc.FencedAt = p.At
 	}
-	inc.Proof, inc.SilentAt, inc.Order = &p, p.At, nil
+	inc.Proof, inc.SilentAt, inc.Order, inc.Kdump = &p, p.At, nil, p.byKdump()
 	inc.Servers = move.Reopen(p.At, inc.Servers)
 	return inc.Note(p.At, Fenced, why)
 }

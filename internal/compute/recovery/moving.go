@@ -28,7 +28,7 @@ func decideFenced(inc Incident, v View) Decision {
 		d.Next, d.Why = "wait", v.Host.Verdict.Reason
 		return d
 	}
-	if d.Service = mark(inc, flags); d.Service != nil {
+	if d.Service = v.mark(inc, flags); d.Service != nil {
 		d.Next = "force-down"
 		d.Incident.ForcedDown = inc.ForcedDown || !flags.ForcedDown
 		if v.ServiceErr != nil {
@@ -43,21 +43,37 @@ func decideFenced(inc Incident, v View) Decision {
 	case v.Surveyed.Before(inc.Proof.At):
 	case !v.Blocked.IsZero() && move.Count(inc.Servers, move.Move.Movable) > 0:
 		d.Next, d.Why = "wait", v.Blocked
+	case v.awaitsSpare(inc):
+		d.Next = "enable-spare"
+	case queued(inc) > 0 && v.Now.Sub(inc.FencedAt) < v.Policy.Delay:
+		d.Why = reason.New("delay", "forced down in Nova; waiting %s before its servers move", v.Policy.Delay)
 	case active > 0:
 		d.Incident.Phase, d.Work, d.Why = Moving, Send, movingReason(inc)
 	case v.Inbound > 0:
 		d.Next = "wait"
 		d.Why = reason.New("inbound", "kept off, because it could still rebuild %s from another host", reason.Count(v.Inbound, "server"))
-	case inc.Proof.Device == "":
+	case inc.Proof.byKdump():
+		inc.Proof = nil
+		inc = inc.Note(v.Now, Moved, movedReason(inc))
+		return enter(inc, v, Rejoining, dumpingReason())
+	case inc.Proof.By != "":
 		// The proof is kept, so that servers can go on moving when room appears.
 		d.Incident.Phase, d.Next, d.Work = Moved, "wait", Send
 		d.Why = reason.New("left-off", "nothing more can move now (servers: %s)", inc.Outcome()).
 			Fix("%s confirmed the host off, so Lifeboat leaves it off; power it on when it is ready", inc.Proof.By)
 	default:
 		inc.Proof = nil
-		return enter(inc, v, Moved, reason.New("moved", "nothing more can move (servers: %s)", inc.Outcome()))
+		return enter(inc, v, Moved, movedReason(inc))
 	}
 	return d
+}
+
+func movedReason(inc Incident) reason.Reason {
+	return reason.New("moved", "nothing more can move (servers: %s)", inc.Outcome())
+}
+
+func dumpingReason() reason.Reason {
+	return reason.New("dumping", "the host is writing a crash dump, and is left to reboot by itself")
 }
 
 func movingReason(inc Incident) reason.Reason {
@@ -78,6 +94,13 @@ func checkProof(inc Incident, v View) (d Decision, lapsed bool) {
 		return Decision{Incident: inc, Next: "check-power", Why: why, Work: Estimate}, true
 	}
 	switch {
+	case p.byKdump() && v.Host.Dumping():
+		return Decision{}, false
+	case p.byKdump() && !beat && v.Now.Sub(v.Started) < v.kdumpListen():
+		return wait(reason.New("listening", "waiting to hear the crash kernel again"))
+	case p.byKdump():
+		// The dump is over and the host is rebooting.
+		return cameOn(inc, v), true
 	case p.Device != "" && pw.Wrong:
 		inc.Proof, inc.PowerOwed = nil, false
 		why := detect.WrongDevice()
@@ -100,6 +123,9 @@ func checkProof(inc Incident, v View) (d Decision, lapsed bool) {
 	}
 	return wait(why.Fix("once you are sure that it is off, run `lifeboat host confirm-off %s`", inc.Host))
 }
+
+// kdumpListen is how long a new process needs to hear a crash kernel and believe it.
+func (v View) kdumpListen() time.Duration { return max(v.Policy.KdumpWait, kdumpQuiet) }
 
 // cameOn decides for a fenced host that is on again through no act of ours.
 func cameOn(inc Incident, v View) Decision {

@@ -2,16 +2,22 @@ package recovery
 
 import (
 	"errors"
+	"time"
 
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/fence"
 	"lifeboat/internal/reason"
 )
 
-// failuresPerDay is the failure that keeps a host out of service.
-const failuresPerDay = 3
+const (
+	// failuresPerDay is the failure that keeps a host out of service.
+	failuresPerDay = 3
+	// kdumpQuiet is how long after its last kdump packet a host may rejoin.
+	kdumpQuiet = time.Minute
+)
 
 // decideRejoining decides for a host that may be running, so nothing may leave it.
 func decideRejoining(inc Incident, v View) Decision {
@@ -32,16 +38,18 @@ func decideRejoining(inc Incident, v View) Decision {
 	steadySince := v.Host.SteadySince()
 	unfinished := move.Count(inc.Servers, move.Move.Unfinished)
 	switch flying := move.Count(inc.Servers, move.Is(move.Moving)); {
-	case flying > 0:
+	case inc.Kdump && (v.Now.Sub(v.Host.Packets.Kdump) < kdumpQuiet || v.Now.Sub(v.Started) < kdumpQuiet):
+		d.Why = reason.New("kdump-quiet", "the host is back; waiting until no kdump packet has come for %s", kdumpQuiet)
+	case flying > 0 && !v.Policy.ForceEnable:
 		d.Why = reason.New("moving", "the host is back, but Nova is still evacuating %s from it", reason.Count(flying, "server"))
-	case inc.ForcedDown && flags.ForcedDown:
+	case inc.ForcedDown && flags.ForcedDown && v.Policy.Rejoin:
 		d.Next, d.Service = "rejoin", &inventory.ServiceChange{ForcedDown: new(false)}
 		d.Why = v.serviceReason(reason.New("back", "nova-compute reports again; clearing forced-down"))
-	case steadySince.IsZero() || v.Now.Sub(steadySince) < v.Policy.SteadyFor:
+	case !v.Policy.ForceEnable && (steadySince.IsZero() || v.Now.Sub(steadySince) < v.Policy.SteadyFor):
 		d.Why = reason.New("steadying", "the host is back, and must stay up for %s", v.Policy.SteadyFor)
-	case Marked(flags):
+	case v.Policy.Marked(v.Dialect, flags):
 		d.Next = "rejoin"
-		d.Service, d.Why = v.unmark()
+		d.Service, d.Why = v.unmark(inc)
 		d.Why = v.serviceReason(d.Why)
 	case v.SurveyErr != nil && (unfinished > 0 || v.Surveyed.IsZero()):
 		d.Why = v.surveyFailed()
@@ -49,6 +57,8 @@ func decideRejoining(inc Incident, v View) Decision {
 		d.Why = last(inc)
 	case unfinished > 0:
 		d.Next, d.Why = "restart", reason.New("restarting", "restarting %s in place", reason.Count(unfinished, "server"))
+	case inc.Spare.Open():
+		d.Why = reason.New("spare", "handing spare %s back if it is unused", inc.Spare.Host)
 	default:
 		return Decision{Incident: inc.Close(v.Now, closing(inc, flags))}
 	}
@@ -71,6 +81,8 @@ func closing(inc Incident, f inventory.Flags) reason.Reason {
 func OutOfService(host string, f inventory.Flags) reason.Reason {
 	const enable = "when it is fit for service, run `openstack compute service set %s %s nova-compute`"
 	switch {
+	case f.ForcedDown && f.Disabled:
+		return reason.New("disabled", "forced down and disabled: %s", f.DisabledReason).Fix(enable, "--up --enable", host)
 	case f.ForcedDown:
 		return reason.New("forced-down", "forced down by someone else").Fix(enable, "--up", host)
 	case f.Disabled && f.DisabledReason == "":
@@ -81,9 +93,11 @@ func OutOfService(host string, f inventory.Flags) reason.Reason {
 	return reason.Reason{}
 }
 
-func (v View) unmark() (*inventory.ServiceChange, reason.Reason) {
+func (v View) unmark(inc Incident) (*inventory.ServiceChange, reason.Reason) {
 	why := reason.New("keep-out", "rejoin is off")
-	switch {
+	switch complete := v.Dialect.For(marks.Complete, inc.Kdump); {
+	case !v.Policy.Rejoin && complete.Stage == marks.Complete:
+		return &inventory.ServiceChange{Disabled: new(true), Reason: v.Dialect.Write(complete, v.Now)}, why
 	case v.Failures >= failuresPerDay:
 		why = reason.New("keep-out", "it failed %d times in a day", v.Failures)
 	case v.Policy.Rejoin:
@@ -119,6 +133,8 @@ func awaitReturn(inc Incident, v View) Decision {
 	switch {
 	case inc.PowerOwed:
 		d.Why, d.PowerOn = v.powerOnFailed(inc), v.HasDevice && v.Power.State == fence.Off
+	case v.Host.Dumping():
+		d.Why = dumpingReason()
 	case v.Host.Answering():
 		d.Why = reason.New("booting", "the host answers; waiting for nova-compute").Fix("if this lasts, check nova-compute on the host")
 	case verdict.Off:
