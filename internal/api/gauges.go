@@ -38,7 +38,7 @@ var (
 )
 
 var serverStatuses = []move.Status{
-	move.Waiting, move.Moving, move.Stopping, move.Moved, move.Left, move.Failed, move.Restarting, move.Restarted, move.Deleted,
+	move.Queued, move.Waiting, move.Moving, move.Stopping, move.Moved, move.Left, move.Failed, move.Restarting, move.Restarted, move.Deleted,
 }
 
 // statusCollector reads the gauges from the loop at each scrape.

@@ -12,19 +12,25 @@ import (
 
 // NewMonitor returns the server of /healthz, /readyz and /metrics. It changes nothing, and needs no login.
 func NewMonitor(c Compute, m *Metrics) *http.Server {
-	status := prometheus.NewRegistry()
-	status.MustRegister(newStatusCollector(c), collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	process := prometheus.NewRegistry()
+	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", health(c.Live))
 	mux.Handle("GET /readyz", health(c.Ready))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{m.registry, status}, promhttp.HandlerOpts{
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{m.Gatherer(c), process}, promhttp.HandlerOpts{
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: 8,
 	}))
 	s := newHTTPServer(mux)
 	s.ReadTimeout, s.WriteTimeout = 30*time.Second, 30*time.Second
 	return s
+}
+
+// Gatherer returns every lifeboat_* metric: the counters, and the gauges of c's status.
+func (m *Metrics) Gatherer(c Compute) prometheus.Gatherer {
+	status := prometheus.NewRegistry()
+	status.MustRegister(newStatusCollector(c))
+	return prometheus.Gatherers{m.registry, status}
 }
 
 func health(check func() error) http.HandlerFunc {

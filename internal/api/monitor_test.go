@@ -52,7 +52,7 @@ func TestGaugesFollowStatus(t *testing.T) {
 		Holds:  []reason.Reason{{Code: "no-scheduler"}},
 		Pauses: []compute.Pause{{}, {Host: "c1"}},
 		Hosts: []compute.HostStatus{
-			{Name: "c2", State: "moving", Servers: []move.Move{{Status: move.Waiting}, {Status: move.Waiting}, {Status: move.Failed}}},
+			{Name: "c2", State: "moving", Servers: []move.Move{{Status: move.Waiting}, {Status: move.Waiting}, {Status: move.Failed}, {Status: move.Queued}}},
 			{Name: "c1", State: compute.Healthy, Protected: true},
 			{Name: "a\"\n\xff", State: compute.Healthy, Warnings: []reason.Reason{{Code: "no-device"}}},
 		},
@@ -60,7 +60,7 @@ func TestGaugesFollowStatus(t *testing.T) {
 		"status_up 1", "armed 0", "paused 1", `host_paused{host="c1"} 1`, `holds{code="no-scheduler"} 1`, `warnings{code="no-device"} 1`,
 		"nova_observation_age_seconds 3", `hosts{state="healthy"} 2`, `hosts{state="fenced"} 0`, `host_state{host="c2",state="moving"} 1`,
 		`host_protected{host="c1"} 1`, "host_protected{host=\"a\\\"\\n\uFFFD\"} 0",
-		`servers{status="waiting"} 2`, `servers{status="moving"} 0`, `servers{status="failed"} 1`)
+		`servers{status="waiting"} 2`, `servers{status="moving"} 0`, `servers{status="failed"} 1`, `servers{status="queued"} 1`)
 }
 
 func TestCountersFollowEvents(t *testing.T) {

@@ -52,7 +52,21 @@ type Device struct {
 	CertFile string
 	KeyFile  string
 	Insecure bool
+
+	// A BareMetalHost. Address and CAFile are the API server's; without them it is this pod's cluster.
+	Namespace  string
+	Name       string
+	Annotation string
+	Token      Secret
+	TokenFile  string
+
+	Options Options
 }
+
+// Options go to a ClusterLabs agent. They can hold secrets, so fmt does not show them.
+type Options map[string]string
+
+func (Options) String() string { return "[options]" }
 
 // Secret is text that fmt does not show.
 type Secret string
@@ -62,8 +76,26 @@ func (Secret) String() string { return "[secret]" }
 // Compute configures the compute role.
 type Compute struct {
 	Cloud  string // name in clouds.yaml; empty means the OS_* variables decide
+	Region string // overrides the cloud's
 	Probe  Probe
-	Policy compute.Policy
+	// Kdump goes with Policy.Recover.KdumpWait, and Heartbeat with Policy.Detect.Heartbeats. Nil is off.
+	Kdump     *Kdump
+	Heartbeat *Heartbeat
+	Policy    compute.Policy
+}
+
+// Kdump says where the packets of crash kernels are heard.
+type Kdump struct {
+	Listen string // with no host, IPv4 and IPv6
+	// Addresses are sources beside those that are probed.
+	Addresses map[string][]netip.Addr
+}
+
+// Heartbeat says where signed heartbeat packets are heard, and which keys sign them.
+type Heartbeat struct {
+	Listen          string // with no host, IPv4 and IPv6
+	KeyFile         string
+	PreviousKeyFile string
 }
 
 // Probe says how kernels are asked whether they are alive.

@@ -13,9 +13,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"lifeboat/internal/api"
 	"lifeboat/internal/compute"
 	"lifeboat/internal/config"
+	"lifeboat/internal/openstack"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/store/file"
 )
@@ -36,6 +39,14 @@ type Options struct {
 	Log     *slog.Logger // nil discards
 	// Notify, if set, is called on the loop after each event is recorded. It must not block.
 	Notify func(compute.Event)
+	// Login, if set, is used in place of clouds.yaml, at reloads too.
+	Login *openstack.Login
+	// Hold, if set, is asked on each turn of the loop for a reason to fence nothing. It must not block.
+	Hold func() reason.Reason
+	// Polled, if set, is called on the loop after each reading of Nova's service list. It must not block.
+	Polled func(took time.Duration, err error)
+	// Warnings are logged at the start, and shown in status for as long as the daemon runs.
+	Warnings []reason.Reason
 }
 
 // Daemon is a running Lifeboat.
@@ -95,7 +106,7 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 	}
 	d.closers = append(d.closers, records.Close)
 	d.controller, err = compute.New(ctx, compute.Options{
-		Settings: d.adapters.settings, Store: records, Self: *o.Self, DryRun: o.DryRun, Log: d.log,
+		Settings: d.adapters.settings, Store: records, Self: *o.Self, DryRun: o.DryRun, Log: d.log, Polled: o.Polled,
 		Notify: func(e compute.Event) {
 			d.metrics.Observe(e)
 			if o.Notify != nil {
@@ -188,6 +199,9 @@ func (d *Daemon) MetricsAddress() string {
 	}
 	return d.monitor.String()
 }
+
+// Metrics gathers the lifeboat_* metrics, and no others, for a caller that serves them itself.
+func (d *Daemon) Metrics() prometheus.Gatherer { return d.metrics.Gatherer(d.Compute()) }
 
 // Compute returns the compute role as commands see it.
 func (d *Daemon) Compute() api.Compute { return role{d.controller, d} }
