@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"lifeboat/internal/beacon"
 	"lifeboat/internal/compute"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
@@ -65,6 +66,16 @@ func NewMetrics(version string) *Metrics {
 		m.outcomes.WithLabelValues(string(o))
 	}
 	return m
+}
+
+// CountPackets adds a series for each counter that read returns. Call it at most once.
+func (m *Metrics) CountPackets(read func() beacon.Counts) {
+	for c := range read() {
+		m.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name: "lifeboat_packets_total", Help: "Kdump and heartbeat packets, accepted or by why they were dropped.",
+			ConstLabels: prometheus.Labels{"kind": string(c.Kind), "result": string(c.Result)},
+		}, func() float64 { return float64(read()[c]) }))
+	}
 }
 
 // Reloaded records how the last reload went.

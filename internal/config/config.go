@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"lifeboat/internal/beacon"
 	"lifeboat/internal/compute"
 	"lifeboat/internal/probe"
 )
@@ -96,6 +97,11 @@ type Heartbeat struct {
 	Listen          string // with no host, IPv4 and IPv6
 	KeyFile         string
 	PreviousKeyFile string
+}
+
+// Keys returns the key files.
+func (h Heartbeat) Keys() beacon.KeyFiles {
+	return beacon.KeyFiles{Current: h.KeyFile, Previous: h.PreviousKeyFile}
 }
 
 // Probe says how kernels are asked whether they are alive.

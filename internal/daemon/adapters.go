@@ -17,15 +17,23 @@ func Load(path string) (config.Config, error) {
 		if c.Compute == nil {
 			return nil
 		}
-		_, problems := connect(c.Compute.Cloud)
+		_, problems := connect(c.Compute, nil)
 		return problems
 	})
 }
 
-// connect reads clouds.yaml and the environment, and sends nothing.
-func connect(cloud string) (*openstack.Client, config.Problems) {
-	var client *openstack.Client
-	login, err := openstack.LoadLogin(cloud, os.Getenv)
+// connect reads clouds.yaml and the environment unless a login is given, and sends nothing.
+func connect(c *config.Compute, given *openstack.Login) (*openstack.Client, config.Problems) {
+	var (
+		client *openstack.Client
+		login  openstack.Login
+		err    error
+	)
+	if given != nil {
+		login = given.InRegion(c.Region)
+	} else {
+		login, err = openstack.LoadLoginIn(c.Cloud, c.Region, os.Getenv)
+	}
 	if err == nil {
 		client, err = openstack.New(login, nil)
 	}
@@ -42,29 +50,34 @@ func connect(cloud string) (*openstack.Client, config.Problems) {
 type adapters struct {
 	settings compute.Settings
 	prober   *probe.Prober // nil when probes are off
-	method   probe.Method
-	port     int
+	from     config.Compute
 }
 
 // build keeps the old prober if it still fits, so that a reload costs no round of probes.
-func build(c config.Config, old adapters) (adapters, error) {
+func (d *Daemon) build(c config.Config) (adapters, error) {
 	fencers, problems := c.Fencers()
-	cloud, loginProblems := connect(c.Compute.Cloud)
+	cloud, loginProblems := connect(c.Compute, d.login)
 	if err := append(problems, loginProblems...).Err(); err != nil {
 		return adapters{}, err
 	}
+	probes := c.Compute.Probe
 	a := adapters{
-		settings: compute.Settings{Cloud: cloud, Fencers: fencers, Addresses: c.Compute.Probe.Addresses, Policy: c.Compute.Policy},
-		method:   c.Compute.Probe.Method,
-		port:     c.Compute.Probe.Port,
+		settings: compute.Settings{Cloud: cloud, Fencers: fencers, Addresses: probes.Addresses, Hold: d.hold, Policy: c.Compute.Policy},
+		from:     *c.Compute,
 	}
-	if a.method == config.NoProbe {
+	if d.listener != nil {
+		a.settings.Listener = d.listener
+	}
+	if c.Compute.Kdump != nil {
+		a.settings.KdumpAddresses = c.Compute.Kdump.Addresses
+	}
+	if probes.Method == config.NoProbe {
 		return a, nil
 	}
-	a.prober = old.prober
-	if a.method != old.method || a.port != old.port {
+	a.prober = d.adapters.prober
+	if old := d.adapters.from.Probe; probes.Method != old.Method || probes.Port != old.Port {
 		var err error
-		if a.prober, err = probe.New(a.method, uint16(a.port)); err != nil {
+		if a.prober, err = probe.New(probes.Method, uint16(probes.Port)); err != nil {
 			return adapters{}, fmt.Errorf("compute.probe.method: %w", err)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"lifeboat/internal/api"
+	"lifeboat/internal/beacon"
 	"lifeboat/internal/compute"
 	"lifeboat/internal/config"
 	"lifeboat/internal/openstack"
@@ -30,7 +31,7 @@ const stopWait = 5 * time.Second
 type Options struct {
 	// Config must be valid. An empty Socket or Metrics turns that listener off.
 	Config config.Config
-	// Settings, if set, is used in place of Config's fencing and compute parts.
+	// Settings, if set, is used in place of Config's fencing and compute parts, Login and Hold.
 	Settings *compute.Settings
 	// Self, if set, is used in place of this machine's identity.
 	Self    *compute.Self
@@ -47,6 +48,8 @@ type Options struct {
 	Polled func(took time.Duration, err error)
 	// Warnings are logged at the start, and shown in status for as long as the daemon runs.
 	Warnings []reason.Reason
+	// Resolver, if set, is used in place of the system's to name the sources of kdump packets.
+	Resolver beacon.Resolver
 }
 
 // Daemon is a running Lifeboat.
@@ -56,6 +59,10 @@ type Daemon struct {
 	controller *compute.Controller
 	metrics    *api.Metrics
 	monitor    net.Addr
+	listener   *beacon.Listener // nil without kdump and heartbeat
+	login      *openstack.Login
+	hold       func() reason.Reason
+	standing   []reason.Reason // Options.Warnings
 	// warning is what the last reload left undone, or nil.
 	warning atomic.Pointer[reason.Reason]
 
@@ -70,11 +77,17 @@ type Daemon struct {
 
 // Start returns once the daemon is listening. It runs until ctx ends.
 func Start(ctx context.Context, o Options) (*Daemon, error) {
-	d := &Daemon{log: o.Log, started: o.Config, metrics: api.NewMetrics(o.Version), done: make(chan struct{})}
+	d := &Daemon{
+		log: o.Log, started: o.Config, login: o.Login, hold: o.Hold, standing: o.Warnings,
+		metrics: api.NewMetrics(o.Version), done: make(chan struct{}),
+	}
 	if d.log == nil {
 		d.log = slog.New(slog.DiscardHandler)
 	}
 	d.started.Fencing = nil // needed no longer, and it holds passwords
+	for _, w := range o.Warnings {
+		d.log.Warn(w.Text, "code", w.Code, "remedy", w.Remedy)
+	}
 	running, stop := context.WithCancelCause(ctx)
 	d.stop = stop
 	if err := d.open(running, o); err != nil {
@@ -89,22 +102,24 @@ func Start(ctx context.Context, o Options) (*Daemon, error) {
 }
 
 func (d *Daemon) open(ctx context.Context, o Options) (err error) {
-	if o.Settings != nil {
-		d.adapters.settings = *o.Settings
-	} else if d.adapters, err = build(o.Config, adapters{}); err != nil {
-		return err
-	}
 	if o.Self == nil {
 		if o.Self, err = identify(); err != nil {
 			return err
 		}
 	}
-	// The store's lock comes first: it keeps a second daemon away from the first one's socket.
+	// The store's lock comes first: it keeps a second daemon away from the first one's socket and ports.
 	records, err := file.Open(o.Config.StoreDir())
 	if err != nil {
 		return err
 	}
 	d.closers = append(d.closers, records.Close)
+	if o.Settings != nil {
+		d.adapters.settings = *o.Settings
+	} else if err = d.listenForPackets(o); err != nil {
+		return err
+	} else if d.adapters, err = d.build(o.Config); err != nil {
+		return err
+	}
 	d.controller, err = compute.New(ctx, compute.Options{
 		Settings: d.adapters.settings, Store: records, Self: *o.Self, DryRun: o.DryRun, Log: d.log, Polled: o.Polled,
 		Notify: func(e compute.Event) {
@@ -206,7 +221,7 @@ func (d *Daemon) Metrics() prometheus.Gatherer { return d.metrics.Gatherer(d.Com
 // Compute returns the compute role as commands see it.
 func (d *Daemon) Compute() api.Compute { return role{d.controller, d} }
 
-// role adds the daemon's own warning to the controller's status.
+// role adds the daemon's own warnings to the controller's status.
 type role struct {
 	*compute.Controller
 	daemon *Daemon
@@ -214,8 +229,19 @@ type role struct {
 
 func (r role) Status(ctx context.Context) (compute.Status, error) {
 	s, err := r.Controller.Status(ctx)
-	if w := r.daemon.warning.Load(); w != nil {
-		s.Warnings = append([]reason.Reason{*w}, s.Warnings...)
+	if own := r.daemon.warnings(); len(own) > 0 {
+		s.Warnings = append(own, s.Warnings...)
 	}
 	return s, err
+}
+
+func (d *Daemon) warnings() []reason.Reason {
+	var all []reason.Reason
+	if w := d.warning.Load(); w != nil {
+		all = append(all, *w)
+	}
+	if d.listener != nil {
+		all = append(all, d.listener.Warning())
+	}
+	return slices.DeleteFunc(append(all, d.standing...), reason.Reason.IsZero)
 }

@@ -46,7 +46,8 @@ func (d *Daemon) Reload(ctx context.Context, load func() (config.Config, error))
 func (d *Daemon) warn(r reason.Reason) { d.warning.Store(&r) }
 
 func (d *Daemon) apply(ctx context.Context, c config.Config) error {
-	next, err := build(c, d.adapters)
+	c.Compute = keepFixed(d.adapters.from, *c.Compute)
+	next, err := d.build(c)
 	if err != nil {
 		return err
 	}
@@ -60,7 +61,23 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) error {
 	}
 	d.adapters.closeExcept(next)
 	d.adapters = next
+	if h := c.Compute.Heartbeat; h != nil {
+		d.listener.UseKeys(h.Keys())
+	}
 	return nil
+}
+
+// keepFixed undoes what only a restart can change. The records are one region's,
+// and a policy must not wait for packets that no port takes, nor the reverse.
+func keepFixed(old, next config.Compute) *config.Compute {
+	next.Region = old.Region
+	if (old.Kdump == nil) != (next.Kdump == nil) {
+		next.Kdump, next.Policy.Recover.KdumpWait = old.Kdump, old.Policy.Recover.KdumpWait
+	}
+	if (old.Heartbeat == nil) != (next.Heartbeat == nil) {
+		next.Heartbeat, next.Policy.Detect.Heartbeats = old.Heartbeat, old.Policy.Detect.Heartbeats
+	}
+	return &next
 }
 
 // tryLogin keeps a working login from being traded for one that does not work.
@@ -77,11 +94,16 @@ func (d *Daemon) tryLogin(ctx context.Context, next adapters) error {
 
 func needRestart(old, next config.Config) []string {
 	var keys []string
+	was, is := listenerConfig(old.Compute), listenerConfig(next.Compute)
 	for key, changed := range map[string]bool{
 		"store":      old.Store != next.Store,
 		"socket":     old.Socket != next.Socket,
 		"metrics":    old.Metrics != next.Metrics,
 		"log.format": old.Log.JSON != next.Log.JSON,
+
+		"compute.region":           old.Compute != nil && old.Compute.Region != next.Compute.Region,
+		"compute.kdump.listen":     was.Kdump != is.Kdump,
+		"compute.heartbeat.listen": was.Heartbeat != is.Heartbeat,
 	} {
 		if changed {
 			keys = append(keys, key)
