@@ -83,6 +83,7 @@ func (a *app) root() *cobra.Command {
 		"config `FILE` (default "+strings.Join(config.DefaultFiles, ", then ")+")")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results and errors as JSON")
 	root.AddCommand(
+		a.demoCommand(),
 		a.runCommand(),
 		a.statusCommand(),
 		a.incidentsCommand(),

@@ -90,7 +90,7 @@ func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChan
 	}, func(row inventory.Service, err error) {
 		h.wrote = t.ended
 		if err == nil {
-			h.Heartbeat.Wrote(row)
+			h.Wrote(row, t.ended)
 		}
 	})
 }
@@ -129,7 +129,7 @@ func (h *host) surveyPause(now time.Time) (pause time.Duration, wanted bool) {
 	switch {
 	case inc == nil && h.imminent(now):
 		return 2 * dueSoon, true
-	case inc == nil && h.Verdict.State == detect.Failed:
+	case inc == nil && h.lost():
 		if h.survey == nil {
 			return 0, true
 		}
@@ -166,6 +166,13 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 	if !wanted || !t.due(now, pause) || !t.ready(now, time.Second, 5*time.Second) {
 		return
 	}
+	// When many hosts are held, Nova is spared a request for each at once.
+	routine := h.Verdict.State == detect.Held && (h.incident == nil || h.incident.Phase == recovery.Suspect)
+	if routine && (c.routineSurveys >= surveyCalls || !t.due(now, downSurveyEvery)) {
+		return
+	} else if routine {
+		c.routineSurveys++
+	}
 	moves, work := h.moves(), h.decision.Work
 	if h.incident == nil {
 		moves, work = nil, recovery.List
@@ -183,7 +190,12 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 		s.spare = h.incident.Spare.Host
 	}
 	name := h.Name
-	launch(c, t, func(ctx context.Context) (*move.Survey, error) { return s.run(ctx, name) }, func(sv *move.Survey, _ error) {
+	launch(c, t, func(ctx context.Context) (*move.Survey, error) {
+		if routine {
+			defer c.post(func() { c.routineSurveys-- })
+		}
+		return s.run(ctx, name)
+	}, func(sv *move.Survey, _ error) {
 		if sv != nil {
 			h.survey, h.surveyEnded, h.surveyedBack, h.tracked, h.planned = sv, t.ended, s.back, false, false
 			if sv.Room != nil {

@@ -77,7 +77,7 @@ type Controller struct {
 	schedulersUp                           int
 	remap                                  bool // a host has appeared that the topology lacks
 	urgent                                 bool // a verdict waits for the next poll
-	routineReads                           int
+	routineReads, routineSurveys           int
 
 	holds []reason.Reason
 	// blocked says why Nova could not take a move.

@@ -18,7 +18,7 @@ import (
 // state sums a host up for people.
 func (h *host) state() (HostState, reason.Reason) {
 	switch v := h.Verdict; {
-	case h.incident != nil:
+	case h.incident != nil && (h.incident.Phase != recovery.Suspect || v.State != detect.Held):
 		return HostState(h.incident.Phase), h.decision.Why
 	case h.node == nil && h.Heartbeat.Known:
 		return Unknown, reason.New("no-hypervisor", "Nova lists no hypervisor for it, so it is not watched").

@@ -219,7 +219,7 @@ func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, 
 	case policy.Recover.Marked(policy.Dialect, h.flags()):
 		inc = recovery.Adopt(now, now.Add(policy.Move.LateRequests), h.Name, policy.Dialect.Read(h.flags()), h.flags().ForcedDown)
 		h.survey, h.unopened = nil, nil
-	case h.Verdict.State == detect.Failed && h.surveyedSince(now.Add(-downSurveyEvery-sendWithin)) && recovery.Matters(h.unopened, h.inbound):
+	case h.lost() && h.surveyedSince(now.Add(-downSurveyEvery-sendWithin)) && recovery.Matters(h.unopened, h.inbound):
 		inc = recovery.Open(now, h.Verdict.Quiet, h.Name, reason.New("fell-silent", "last sign of life"))
 		inc.Servers = append(inc.Servers, h.unopened...)
 	default:
@@ -227,6 +227,12 @@ func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, 
 	}
 	inc.DryRun = c.dryRun
 	return inc, true
+}
+
+// lost reports that the host's guests are taken to be down. A hold keeps a host
+// that reads off from being fenced, but its servers must still be restarted if it returns.
+func (h *host) lost() bool {
+	return h.Verdict.State == detect.Failed || h.Verdict.Off && h.Hold.IsZero()
 }
 
 func (h *host) surveyedSince(t time.Time) bool { return h.survey != nil && !h.survey.Began.Before(t) }

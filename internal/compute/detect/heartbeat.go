@@ -47,11 +47,6 @@ func (h *Heartbeat) Observe(row inventory.Service, began, ended time.Time) {
 	h.Row, h.Known, h.polled = row, true, began
 }
 
-// Wrote takes the row that our own update returned, which is no beat.
-func (h *Heartbeat) Wrote(row inventory.Service) {
-	h.Row.Flags, h.Row.UpdatedAt, h.stamp = row.Flags, row.UpdatedAt, time.Time{}
-}
-
 func (h *Heartbeat) learnPace(stamp time.Time) {
 	if gap := stamp.Sub(h.stamp); !h.stamp.IsZero() && gap > 0 {
 		h.gaps = append(h.gaps[max(0, len(h.gaps)-2):], gap)

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/fence"
 	"lifeboat/internal/reason"
 )
@@ -149,3 +150,13 @@ func (h *Host) SteadySince() time.Time { return h.steady }
 
 // CountAfresh discards the silence so far.
 func (h *Host) CountAfresh(now time.Time) { h.countFrom = now }
+
+// Wrote takes the row that our own update of the host's service returned. That
+// is no heartbeat, but on a living host it may hide one.
+func (h *Host) Wrote(row inventory.Service, at time.Time) {
+	beat := &h.Heartbeat
+	beat.Row.Flags, beat.Row.UpdatedAt, beat.stamp = row.Flags, row.UpdatedAt, time.Time{}
+	if !h.signs.down() {
+		beat.since = at
+	}
+}

@@ -36,6 +36,8 @@ type planner struct {
 	busy map[string]bool // hard groups that have a member on its way
 	// rivals are the queued servers of other hosts that have not been given their room yet.
 	rivals []rival
+	// peers holds the highest priority queued on each other host.
+	peers []int
 	// behind is set once a server must wait for room or a turn. All after it must too.
 	behind reason.Reason
 }
@@ -110,6 +112,9 @@ func (p *planner) account(src Source) {
 func (p *planner) addRivals(src Source) {
 	if !src.Sending || src.Survey == nil {
 		return
+	}
+	if i := slices.IndexFunc(src.Moves, Is(Queued)); i >= 0 {
+		p.peers = append(p.peers, src.Moves[i].Priority)
 	}
 	for _, m := range src.Moves {
 		if s, ok := src.Survey.Servers[m.ServerID]; ok && m.Movable() {
@@ -200,7 +205,7 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 	case p.Policy.Ordered && p.turn != nil && (m.RestartGroup == "" || m.RestartGroup != p.turn.RestartGroup):
 		p.behind = reason.New("queued", "restarts are ordered, and %s goes first", p.turn.Name)
 		m.Reason = p.behind
-	case p.flying >= p.Policy.Parallel, p.Policy.PerHost > 0 && p.own >= p.Policy.PerHost, p.Now.Sub(p.lastSent) < p.Policy.Stagger:
+	case p.flying >= p.Policy.Parallel, p.own >= p.share(m.Priority), p.Now.Sub(p.lastSent) < p.Policy.Stagger:
 		p.behind = reason.New("queued", "waiting for its turn")
 		m.Reason = p.behind
 	case !p.room.Safe():
@@ -214,6 +219,18 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		return p.send(m, s, fit), true
 	}
 	return Command{}, false
+}
+
+// share is how many moves this host may have in flight, so that a large host
+// leaves turns for others whose servers matter as much.
+func (p *planner) share(priority int) int {
+	hosts := 1
+	for _, top := range p.peers {
+		if top >= priority {
+			hosts++
+		}
+	}
+	return min(max(p.Policy.Parallel/hosts, 1), cmp.Or(p.Policy.PerHost, p.Policy.Parallel))
 }
 
 func (p *planner) send(m *Move, s inventory.Server, fit placement.Fit) Command {

@@ -114,6 +114,9 @@ func (e Env) arrive(m *Move, s inventory.Server, sv *Survey) {
 			Fix("read its fault with `openstack server show SERVER`, then hard reboot it"))
 	case ours && s.State == inventory.Active && (!m.WasRunning || overtook(sv.Actions[m.ServerID], Evacuate, t.ReadAt)):
 		m.set(e.Now, Stopping, reason.New("stop-wins", "it is on %s, and is stopped there as its owner asked", s.Host))
+	case t.Undelivered != "":
+		m.set(e.Now, Moved, reason.New("moved", "%s on %s", stateWord(s.State), s.Host).
+			Fix("when %s boots it may find the old request, fail it and mark the server ERROR, which leaves the guest alone; then reset its state with `openstack server set --state`", t.Undelivered))
 	default:
 		m.set(e.Now, Moved, reason.New("moved", "%s on %s", stateWord(s.State), s.Host))
 	}

@@ -47,6 +47,8 @@ type Incident struct {
 	FencedAt time.Time `json:"fenced_at,omitzero"`
 	// SilentAt is when the host was last found failed or stopped. A heartbeat after it is a return.
 	SilentAt time.Time `json:"silent_at,omitzero"`
+	// Relapses counts the times that the host came back and failed again before the incident closed.
+	Relapses int `json:"relapses,omitempty"`
 	// Order asks for a fence whatever the witnesses say.
 	Order *Order `json:"order,omitempty"`
 	// PowerOwed means that we switched Level off and have not seen the host on since.
@@ -184,5 +186,5 @@ func (inc Incident) Outcome() string {
 			parts = append(parts, fmt.Sprintf("%d %s", n, s))
 		}
 	}
-	return cmp.Or(strings.Join(parts, ", "), "no servers")
+	return cmp.Or(strings.Join(parts, ", "), "none")
 }

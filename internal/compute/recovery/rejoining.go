@@ -98,8 +98,8 @@ func (v View) unmark(inc Incident) (*inventory.ServiceChange, reason.Reason) {
 	switch complete := v.Dialect.For(marks.Complete, inc.Kdump); {
 	case !v.Policy.Rejoin && complete.Stage == marks.Complete:
 		return &inventory.ServiceChange{Disabled: new(true), Reason: v.Dialect.Write(complete, v.Now)}, why
-	case v.Failures >= failuresPerDay:
-		why = reason.New("keep-out", "it failed %d times in a day", v.Failures)
+	case v.Failures+inc.Relapses >= failuresPerDay:
+		why = reason.New("keep-out", "it failed %d times in a day", v.Failures+inc.Relapses)
 	case v.Policy.Rejoin:
 		return &inventory.ServiceChange{Disabled: new(false)}, reason.New("enabling", "the host is steady; enabling it")
 	}
@@ -124,8 +124,12 @@ func awaitReturn(inc Incident, v View) Decision {
 	failed := verdict.State == detect.Failed
 	// A host that came back and fell again may hold servers that were settled.
 	if failed && v.Host.Heartbeat.Last().After(inc.SilentAt) {
-		inc.SilentAt, inc.Servers = v.Now, move.Reopen(v.Now, inc.Servers)
-		return enter(inc, v, Suspect, reason.New("failed-again", "the host failed again: %s", verdict.Reason.Text))
+		inc.SilentAt, inc.Servers, inc.Relapses = v.Now, move.Reopen(v.Now, inc.Servers), inc.Relapses+1
+		phase := Rejoining
+		if Matters(inc.Servers, v.Inbound) {
+			phase = Suspect
+		}
+		return enter(inc, v, phase, reason.New("failed-again", "the host failed again: %s", verdict.Reason.Text))
 	}
 	if failed && v.Blocked.IsZero() && v.Now.Sub(v.Surveyed) <= surveyFreshFor && queued(inc)+inFlight(inc)+v.Inbound > 0 {
 		return enter(inc, v, Fencing, reason.New("fence-again", "the host has not returned, and servers can move now"))

@@ -1,0 +1,134 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"lifeboat/internal/compute"
+	"lifeboat/internal/reason"
+	"lifeboat/internal/sim"
+)
+
+func health(l *line) sim.Health {
+	word := l.word()
+	all := []sim.Health{sim.Up, sim.Down, sim.Hanging}
+	i := slices.IndexFunc(all, func(h sim.Health) bool { return h.String() == word })
+	if i < 0 {
+		l.failf("%q is not up, down or hanging", word)
+		return sim.Up
+	}
+	return all[i]
+}
+
+// do carries out one line.
+func (r *run) do(l *line) {
+	w := r.world
+	each := map[string]func(string) error{
+		"crash": w.Crash, "wreck": w.Wreck, "hang": w.Hang, "kill-agent": w.KillAgent, "cut": w.Cut, "reboot": w.Reboot,
+		"comes-on": w.PowerOn, "restore": w.Restore, "enable": w.Enable, "stop": w.Stop, "start": w.Start, "delete": w.Delete,
+		"force-down":  func(host string) error { return w.ForceDown(host, true) },
+		"fail-spawns": func(host string) error { return w.FailSpawns(host, true) },
+		"mend-spawns": func(host string) error { return w.FailSpawns(host, false) },
+		// A panic loses the guests and leaves the host on and silent.
+		"panic": func(host string) error { return errors.Join(w.Wreck(host), w.PowerOn(host)) },
+		"waive": func(host string) error { return w.Waive(host, true) },
+	}
+	if act, ok := each[l.verb]; ok {
+		for _, name := range l.rest() {
+			l.note(act(name))
+		}
+		return
+	}
+	switch l.verb {
+	case "disable":
+		l.note(w.Disable(l.word(), strings.ReplaceAll(l.str("reason"), "+", " ")))
+	case "label":
+		w.LabelAggregate(l.word(), l.pairs("metadata"))
+	case "kdump":
+		r.packets.set(l.word(), health(l) == sim.Up)
+	case "heartbeats":
+		r.packets.set("", health(l) == sim.Up)
+	case "cut-network":
+		host, _ := w.Host(l.word())
+		w.CutAddress(host.Address, true)
+	case "bmc":
+		l.note(w.SetBMC(l.word(), health(l)))
+	case "pdu":
+		l.note(w.SetPDU(l.word(), health(l)))
+	case "miswire":
+		l.note(w.Miswire(l.word(), l.word()))
+	case "part":
+		l.note(w.SetPart(sim.Part(l.word()), health(l)))
+	case "cell":
+		l.note(w.SetCellDown(l.word(), health(l) != sim.Up))
+	case "isolate", "reconnect":
+		w.Isolate(l.verb == "isolate")
+	case "lose-reply":
+		w.LoseNextEvacuateReply(true)
+	case "delay-request":
+		w.DelayNextEvacuate(l.duration("by", 0))
+	case "before-evacuate":
+		// The next line to happen is the tenant's, between our last read and our request.
+		tenant := &line{number: l.number, text: l.word() + " " + l.word()}
+		r.beforeEvacuate.Store(&tenant.text)
+	case "store":
+		r.store.set(health(l))
+	case "lifeboat":
+		r.command(l)
+	case "expect":
+		r.expect(l)
+	default:
+		if !r.stage(l) {
+			l.failf("unknown verb")
+		}
+	}
+}
+
+const operator = "admin"
+
+// command does what an operator, or fate, does to the daemon.
+func (r *run) command(l *line) {
+	switch word := l.word(); word {
+	case "kill":
+		r.daemon().kill()
+	case "start":
+		l.note(r.start(l.flag("forget")))
+	case "reload":
+		settings, err := r.settings(r.daemon())
+		l.note(errors.Join(err, r.daemon().Reload(context.Background(), settings)))
+	default:
+		want := l.str("refused")
+		var refusal *reason.Refusal
+		switch err := r.request(word, l); {
+		case errors.As(err, &refusal) && refusal.Blockers[0].Code == want:
+		case err == nil && want != "":
+			l.failf("it was not refused")
+		default:
+			l.note(err)
+		}
+	}
+}
+
+func (r *run) request(word string, l *line) (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	defer cancel()
+	c, force := r.daemon(), l.flag("force")
+	switch word {
+	case "pause":
+		_, err = c.Pause(ctx, l.word(), l.duration("for", 0), operator)
+	case "resume":
+		err = c.Resume(ctx, l.word(), operator)
+	case "recover":
+		_, err = c.Recover(ctx, l.word(), force, operator)
+	case "confirm-off":
+		_, err = c.ConfirmOff(ctx, l.word(), l.str("domain"), operator)
+	case "power":
+		_, err = c.Power(ctx, l.word(), compute.PowerRequest(l.word()), force, operator)
+	default:
+		err = errors.New("unknown command")
+	}
+	return err
+}

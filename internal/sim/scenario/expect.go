@@ -1,0 +1,161 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
+	"lifeboat/internal/sim"
+)
+
+// facts are named values that a line can expect. Empty ones read as "none".
+type facts map[string]string
+
+// check compares each KEY=PATTERN of the line. Patterns are globs, with | for "or".
+func (f facts) check(l *line, name string, want map[string]string) {
+	for key, patterns := range want {
+		got, known := f[key]
+		got = cmp.Or(got, "none")
+		if !known {
+			l.failf("%s has no fact %q", name, key)
+		} else if !slices.ContainsFunc(strings.Split(patterns, "|"), func(p string) bool { return matches(p, got) }) {
+			l.failf("%s has %s=%s", name, key, got)
+		}
+	}
+}
+
+func matches(pattern, text string) bool {
+	ok, _ := path.Match(pattern, text)
+	return ok
+}
+
+func codes(reasons []reason.Reason) string {
+	list := make([]string, len(reasons))
+	for i, r := range reasons {
+		list[i] = r.Code
+	}
+	return strings.Join(list, ",")
+}
+
+// opinion returns what the daemon says, which is nothing while it is dead or hung.
+func (r *run) opinion() (compute.Status, []recovery.Incident, bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond)
+	defer cancel()
+	status, err := r.daemon().Status(ctx)
+	if err != nil {
+		return status, nil, false
+	}
+	incidents, err := r.daemon().Incidents(ctx)
+	return status, incidents, err == nil
+}
+
+func latestMove(incidents []recovery.Incident, serverID string) move.Move {
+	for _, inc := range incidents {
+		if i := slices.IndexFunc(inc.Servers, func(m move.Move) bool { return m.ServerID == serverID }); i >= 0 {
+			return inc.Servers[i]
+		}
+	}
+	return move.Move{}
+}
+
+func row(status compute.Status, host string) compute.HostStatus {
+	if i := slices.IndexFunc(status.Hosts, func(h compute.HostStatus) bool { return h.Name == host }); i >= 0 {
+		return status.Hosts[i]
+	}
+	return compute.HostStatus{}
+}
+
+// expect checks "lifeboat", or the hosts and servers that match a glob.
+func (r *run) expect(l *line) {
+	status, incidents, _ := r.opinion()
+	pattern, want, checked := l.word(), l.opts, 0
+	l.opts = nil
+	check := func(name string, f func() facts) {
+		if matches(pattern, name) {
+			f().check(l, name, want)
+			checked++
+		}
+	}
+	if pattern == "lifeboat" {
+		check(pattern, func() facts {
+			return facts{"holds": codes(status.Holds), "warnings": codes(status.Warnings), "armed": strconv.FormatBool(status.Armed),
+				"live": strconv.FormatBool(r.daemon().Live() == nil), "ready": strconv.FormatBool(r.daemon().Ready() == nil),
+				"incidents": strconv.Itoa(len(incidents))}
+		})
+	}
+	for _, h := range r.world.Hosts() {
+		check(h.Name, func() facts { return r.hostFacts(h, row(status, h.Name)) })
+	}
+	for _, s := range r.world.Servers() {
+		check(s.Name, func() facts {
+			m := latestMove(incidents, s.ID)
+			return facts{"runs": strings.Join(s.RunsOn, ","), "nova": string(s.State), "locked": strconv.FormatBool(s.Locked),
+				"rebuilds": strconv.Itoa(s.Rebuilds), "requests": strconv.Itoa(s.Evacuates),
+				"status": string(m.Status), "why": m.Reason.Code, "text": m.Reason.Text}
+		})
+	}
+	if checked == 0 || len(want) == 0 {
+		l.failf("this checks nothing")
+	}
+}
+
+func (r *run) hostFacts(h sim.Host, row compute.HostStatus) facts {
+	nova := "enabled"
+	switch {
+	case h.ForcedDown:
+		nova = "forced-down"
+	case h.Disabled:
+		nova = "disabled"
+	}
+	cutOff := 0
+	for _, e := range r.world.Events() {
+		if e.Host == h.Name && e.What == "power-off" && (e.Detail == "bmc" || e.Detail == "pdu") {
+			cutOff++
+		}
+	}
+	device, _ := r.world.BMC(h.Name)
+	return facts{"powered": strconv.FormatBool(h.Powered), "nova": nova, "reason": h.Reason, "power-offs": strconv.Itoa(cutOff),
+		"guests": strconv.Itoa(len(h.Guests)), "sessions": strconv.Itoa(device.OpenSessions()),
+		"state": string(row.State), "why": row.Why.Code, "warnings": codes(row.Warnings), "protected": strconv.FormatBool(row.Protected)}
+}
+
+// explainWithin is how long a server may be down before the daemon must say why:
+// long enough for the slowest heartbeat in any story to be missed.
+const explainWithin = 100 * time.Second
+
+// checkExplained holds the daemon to promise 5: no server is down without a stated reason.
+func (r *run) checkExplained() {
+	now, down := time.Now(), map[string]time.Time{}
+	var overdue []string
+	for _, name := range r.world.Stranded() {
+		down[name] = cmp.Or(r.downSince[name], now)
+		if now.Sub(down[name]) > explainWithin && now.Sub(r.daemon().started) > explainWithin {
+			overdue = append(overdue, name)
+		}
+	}
+	if r.downSince = down; len(overdue) == 0 {
+		return
+	}
+	status, incidents, answered := r.opinion()
+	if !answered || len(status.Holds) > 0 {
+		return
+	}
+	for _, name := range overdue {
+		s, _ := r.world.Server(name)
+		host, m := row(status, s.Host), latestMove(incidents, s.ID)
+		atWork := host.State != compute.Healthy && host.State != compute.Disabled && !host.Why.IsZero()
+		stated := (m.Status == move.Left || m.Status == move.Failed) && m.Reason.Code != "still-running"
+		if !atWork && !stated && !r.forgot {
+			r.fail("promise 5: " + name + " is down, and Lifeboat does not say why")
+			delete(r.downSince, name)
+		}
+	}
+}
