@@ -1,0 +1,74 @@
+package sim
+
+import "time"
+
+// The acts in this file are other people's: a tenant's on a server, an
+// operator's on a host. They follow Nova's rules and return its refusals.
+
+func (w *World) asTenant(name string, act func(*server, caller) error) error {
+	return w.onServer(name, func(s *server) error {
+		if err := w.visible(s); err != nil {
+			return err
+		}
+		return act(s, w.callerFor(tenant))
+	})
+}
+
+// Stop stops a server.
+func (w *World) Stop(server string) error { return w.asTenant(server, w.stop) }
+
+// Start starts a stopped server.
+func (w *World) Start(server string) error { return w.asTenant(server, w.start) }
+
+// Pause pauses a server.
+func (w *World) Pause(server string) error { return w.asTenant(server, w.pause) }
+
+// Delete deletes a server.
+func (w *World) Delete(server string) error { return w.asTenant(server, w.remove) }
+
+// Lock locks or unlocks a server.
+func (w *World) Lock(name string, locked bool) error {
+	return w.asTenant(name, func(s *server, by caller) error {
+		w.setLock(s, by, locked)
+		return nil
+	})
+}
+
+// SetSpawn changes a server's SpawnTime and FailSpawn.
+func (w *World) SetSpawn(name string, takes time.Duration, fail bool) error {
+	return w.onServer(name, func(s *server) error {
+		s.spec.SpawnTime, s.spec.FailSpawn = takes, fail
+		return nil
+	})
+}
+
+// asOperator does not wait for nova-compute, as the operator's own client would.
+func (w *World) asOperator(name string, c serviceChange) error {
+	defer w.enter()()
+	h, err := w.findHost(name)
+	if err != nil {
+		return err
+	}
+	if err := w.updateService(h, c, operator); err != nil {
+		return err
+	}
+	if c.disabled != nil && w.countsAsUp(h) && w.responsive(h) {
+		h.syncTrait()
+	}
+	return nil
+}
+
+// Disable disables a host's service. The reason may be empty.
+func (w *World) Disable(host, reason string) error {
+	return w.asOperator(host, serviceChange{disabled: new(true), reason: reason})
+}
+
+// Enable enables a host's service.
+func (w *World) Enable(host string) error {
+	return w.asOperator(host, serviceChange{disabled: new(false)})
+}
+
+// ForceDown sets or clears a host's forced-down flag.
+func (w *World) ForceDown(host string, down bool) error {
+	return w.asOperator(host, serviceChange{forcedDown: &down})
+}

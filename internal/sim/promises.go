@@ -1,0 +1,170 @@
+package sim
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// The checks in this file read the world's truth, never the controller's opinion.
+
+// Violations returns every promise broken so far, oldest first. Each begins "promise N: ".
+func (w *World) Violations() []string {
+	defer w.enter()()
+	return slices.Clone(w.violations)
+}
+
+// Settled returns the owners' wishes that are lost if the run ends now. It is
+// for the end of a run: Nova boots a stopped server briefly when it moves it.
+func (w *World) Settled() []string {
+	defer w.enter()()
+	var lost []string
+	for _, s := range w.servers {
+		switch {
+		case s.wish == wishStopped && s.runs():
+			lost = append(lost, fmt.Sprintf("promise 4: %s runs, though its owner stopped it", s.spec.Name))
+		case s.wish == wishDeleted && s.deleteUndone && (s.state != Deleted || s.runs()):
+			lost = append(lost, fmt.Sprintf("promise 4: %s lives on, though its owner deleted it", s.spec.Name))
+		}
+	}
+	return lost
+}
+
+// Stranded returns the names of the servers that should run and do not.
+// Promise 5 holds if the controller gives a reason for each.
+func (w *World) Stranded() []string {
+	defer w.enter()()
+	var names []string
+	for _, s := range w.servers {
+		if s.stranded() {
+			names = append(names, s.spec.Name)
+		}
+	}
+	return names
+}
+
+func (s *server) stranded() bool { return s.wish == wishRunning && !s.runs() }
+
+// Waive suspends or restores the checks on switching a host and forcing it
+// down, for acts that an operator ordered. The checks on its servers remain.
+func (w *World) Waive(name string, waived bool) error {
+	return w.onHost(name, func(h *host) { h.waived = waived })
+}
+
+func (w *World) violate(promise int, h *host, format string, args ...any) {
+	text := fmt.Sprintf("promise %d: ", promise) + fmt.Sprintf(format, args...)
+	w.violations = append(w.violations, text)
+	w.log(h, "violation", text)
+}
+
+func (w *World) checkGuestStart(s *server, h *host) {
+	for _, d := range s.domains {
+		if d.host != h && d.inMemory() {
+			w.violate(1, h, "%s has guests on both %s and %s", s.spec.Name, d.host.name(), h.name())
+		}
+	}
+}
+
+func (w *World) checkClaim(r *rebuild) {
+	for _, other := range r.server.moves {
+		if other != r && other.claimed && other.live() {
+			w.violate(1, r.dest, "%s is being rebuilt twice at once, on %s and %s", r.server.spec.Name, other.dest.name(), r.dest.name())
+		}
+	}
+}
+
+func (w *World) checkRebuild(r *rebuild) {
+	s := r.server
+	if d := s.domainOn(r.source); d != nil && d.inMemory() {
+		w.violate(1, r.dest, "%s is rebuilt while %s still holds its guest", s.spec.Name, r.source.name())
+	}
+	onHost := s.spec.LocalDisk || s.spec.Flavor.EphemeralGiB > 0
+	switch pool := r.source.spec.Pool; {
+	case !onHost || w.optedIn(s):
+	case pool == "":
+		w.violate(3, r.dest, "%s loses its local disk, and nobody opted in", s.spec.Name)
+	case pool != r.dest.spec.Pool:
+		w.violate(3, r.dest, "%s is rebuilt outside pool %s, and nobody opted in", s.spec.Name, pool)
+	}
+}
+
+const optIn = "evacuable"
+
+func (w *World) optedIn(s *server) bool {
+	says := func(m map[string]string) bool { return strings.EqualFold(m[optIn], "true") }
+	var image Image
+	if s.spec.LocalDisk {
+		image = *w.image(s.spec.Image)
+	}
+	return slices.Contains(s.spec.Tags, optIn) || says(s.spec.Metadata) || says(s.spec.Flavor.Specs) ||
+		slices.Contains(image.Tags, optIn) || says(image.Properties)
+}
+
+func (h *host) holdsGuests() bool { return slices.ContainsFunc(h.domains, (*domain).inMemory) }
+
+// movesOpenOrWaiting reports that a host that is off is a recovery's source.
+func (h *host) movesOpenOrWaiting() bool {
+	return len(h.outbound) > 0 || (h.forcedDown || h.commanded) && slices.ContainsFunc(h.servers, (*server).stranded)
+}
+
+func (w *World) checkPowerOff(h *host) {
+	awaited := slices.ContainsFunc(h.inbound, func(r *rebuild) bool { return !r.lost || r.server.beingRebuilt() })
+	switch {
+	case !h.powered || h.waived || h.cameOnEarly:
+	case h.alive() && h.holdsGuests():
+		w.violate(3, h, "%s is powered off while its guests run", h.name())
+	case h.alive():
+		w.violate(2, h, "%s is powered off while it is alive", h.name())
+	case !h.holdsGuests() && !awaited && !slices.ContainsFunc(h.servers, (*server).stranded):
+		w.violate(3, h, "%s is powered off with nothing to move", h.name())
+	}
+}
+
+func (w *World) checkPowerOn(h *host) {
+	if i := slices.IndexFunc(h.outbound, (*rebuild).live); i >= 0 && !h.powered && !h.waived {
+		w.violate(3, h, "%s is powered on while %s is still moving from it", h.name(), h.outbound[i].server.spec.Name)
+	}
+}
+
+var controllers = regexp.MustCompile(`\breserved\b|^instanceha evacuation( complete| \(|:)`)
+
+func (w *World) noteServiceChange(h *host, c serviceChange, by actor) {
+	if by != controller {
+		if c.disabled != nil {
+			// A spare, and a host that InstanceHA was recovering, are there for a controller to enable.
+			h.disabledByOther = *c.disabled && !controllers.MatchString(c.reason)
+		}
+		return
+	}
+	if c.forcedDown != nil && *c.forcedDown && !h.forcedDown && h.holdsGuests() && !h.waived {
+		w.violate(2, h, "%s is forced down while it is powered and holds guests", h.name())
+	}
+	switch {
+	case c.disabled == nil || !h.disabledByOther:
+	case !*c.disabled:
+		h.disabledByOther = false
+		w.violate(4, h, "%s is enabled, though somebody else disabled it", h.name())
+	case c.reason != h.reason:
+		w.violate(4, h, "%s loses somebody else's disable reason %q", h.name(), h.reason)
+	}
+}
+
+func (w *World) noteStart(s *server, by caller) {
+	switch {
+	case by.actor != controller:
+		s.wish = wishRunning
+	case s.wish == wishStopped:
+		w.violate(4, s.host, "%s is started, though its owner stopped it", s.spec.Name)
+	}
+}
+
+func (w *World) noteLock(s *server, by caller, locked bool) {
+	switch {
+	case by.actor != controller:
+		s.lockedByOther = locked
+	case !locked && s.lockedByOther:
+		s.lockedByOther = false
+		w.violate(4, s.host, "%s loses somebody else's lock", s.spec.Name)
+	}
+}
