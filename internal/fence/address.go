@@ -8,10 +8,15 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"lifeboat/internal/fence/dial"
 )
 
 // The last label holds a letter, so a mistyped IPv4 address is no name.
 var hostName = regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z0-9_-]*[a-z][a-z0-9_-]*$`)
+
+// C resolvers read a name that ends in such a label as an IPv4 address.
+var hexLabel = regexp.MustCompile(`(^|\.)0x[0-9a-f]*$`)
 
 // Address is where a device listens, spelled one way however it was typed.
 type Address struct {
@@ -21,6 +26,7 @@ type Address struct {
 }
 
 // ParseAddress reads host or host:port. An IPv6 address needs brackets only before a port.
+// Addresses where no device belongs are refused.
 func ParseAddress(text string, defaultPort uint16) (Address, error) {
 	text = strings.TrimSpace(text)
 	if text == "" {
@@ -41,11 +47,14 @@ func ParseAddress(text string, defaultPort uint16) (Address, error) {
 	}
 	if ip, err := netip.ParseAddr(a.Host); err == nil {
 		a.Host = ip.Unmap().String()
-		return a, nil
+	} else {
+		a.Host = strings.ToLower(a.Host)
+		if name := strings.TrimSuffix(a.Host, "."); !hostName.MatchString(name) || hexLabel.MatchString(name) {
+			return Address{}, fmt.Errorf("address %q is neither a host name nor an IP address; give host or host:port", text)
+		}
 	}
-	a.Host = strings.ToLower(a.Host)
-	if !hostName.MatchString(strings.TrimSuffix(a.Host, ".")) {
-		return Address{}, fmt.Errorf("address %q is neither a host name nor an IP address; give host or host:port", text)
+	if err := dial.Check(a.Host); err != nil {
+		return Address{}, fmt.Errorf("address %w", err)
 	}
 	return a, nil
 }

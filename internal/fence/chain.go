@@ -20,12 +20,25 @@ type Level []Device
 
 // Chain is one host's levels, in the order to try them. It is safe for concurrent use.
 type Chain struct {
-	levels  []level
-	timeout time.Duration
+	levels []level
 
 	mu       sync.Mutex
 	fences   int // under way
 	powerOns map[context.Context]context.CancelCauseFunc
+}
+
+type timed struct {
+	Device
+	timeout time.Duration
+}
+
+// WithTimeout gives a device, once in a chain, its own time to change its power
+// in place of the chain's. A level gets the longest of its devices'. Zero changes nothing.
+func WithTimeout(d Device, timeout time.Duration) Device {
+	if timeout <= 0 {
+		return d
+	}
+	return timed{d, timeout}
 }
 
 // NewChain gives each level timeout to change its power, or DefaultTimeout for zero.
@@ -33,7 +46,7 @@ func NewChain(levels []Level, timeout time.Duration) *Chain {
 	if timeout <= 0 {
 		timeout = DefaultTimeout
 	}
-	c := &Chain{timeout: timeout, powerOns: map[context.Context]context.CancelCauseFunc{}}
+	c := &Chain{powerOns: map[context.Context]context.CancelCauseFunc{}}
 	turns := map[string]chan struct{}{} // a device may be in several levels
 	for _, devices := range levels {
 		var l level
@@ -41,7 +54,11 @@ func NewChain(levels []Level, timeout time.Duration) *Chain {
 			if turns[d.String()] == nil {
 				turns[d.String()] = make(chan struct{}, 1)
 			}
-			l = append(l, &guarded{device: d, turn: turns[d.String()]})
+			g := &guarded{device: d, timeout: timeout, turn: turns[d.String()]}
+			if t, ok := d.(timed); ok {
+				g.device, g.timeout = t.Device, t.timeout
+			}
+			l = append(l, g)
 		}
 		c.levels = append(c.levels, l)
 	}
@@ -59,10 +76,10 @@ func (c *Chain) Fence(ctx context.Context) (Proof, error) {
 	for i := range c.levels {
 		l, err := c.level(i)
 		if err == nil {
-			err = l.switchOff(ctx, c.timeout)
+			err = l.switchOff(ctx)
 		}
 		if err == nil {
-			return Proof{Level: i, Device: l.String()}, nil
+			return Proof{Level: i, Device: l.String(), Assumed: len(l.sighted()) == 0}, nil
 		}
 		if ctx.Err() != nil {
 			return Proof{}, ctx.Err()
@@ -73,6 +90,7 @@ func (c *Chain) Fence(ctx context.Context) (Proof, error) {
 }
 
 // Read says Off only if every device of the level does, and On if any does.
+// Blind devices do not count, and a level with no other is Unknown.
 func (c *Chain) Read(ctx context.Context, level int) (Power, error) {
 	l, err := c.level(level)
 	if err != nil {
@@ -81,8 +99,9 @@ func (c *Chain) Read(ctx context.Context, level int) (Power, error) {
 	return l.read(ctx)
 }
 
-// PowerOn undoes a fence that ended at level: it switches that level on, then
-// each earlier one, so that a PDU comes before the BMC it feeds. An earlier
+// PowerOn undoes a fence that ended at level. It goes from the last level to the
+// first, so that a PDU comes before the BMC it feeds. Later levels are included
+// because a failed attempt may have left one feed off. An earlier
 // device gets the timeout to boot. If it never answers, or refuses the login,
 // that is no failure: the fence passed it by for the same reason, and many
 // hosts start by themselves when power returns.
@@ -94,11 +113,18 @@ func (c *Chain) PowerOn(ctx context.Context, level int) error {
 	ctx, end := c.beginPowerOn(ctx)
 	defer end()
 	var failed failures
-	if err := proving.switchOn(ctx, c.timeout, false); err != nil {
+	restored := false
+	for i := len(c.levels) - 1; i > level; i-- {
+		found, err := c.levels[i].restore(ctx)
+		if restored = restored || found; err != nil {
+			failed = append(failed, c.at(i, err))
+		}
+	}
+	if err := proving.switchOn(ctx, restored, false); err != nil {
 		failed = append(failed, c.at(level, err))
 	} else {
 		for i := level - 1; i >= 0; i-- {
-			if err := c.levels[i].switchOn(ctx, c.timeout, true); err != nil {
+			if err := c.levels[i].switchOn(ctx, true, true); err != nil {
 				failed = append(failed, c.at(i, err))
 			}
 		}

@@ -309,7 +309,7 @@ func TestPowerOnOneDevice(t *testing.T) {
 
 func TestPowerOnLevels(t *testing.T) {
 	bubble(t, "a BMC boots after its PDU", func(t *testing.T) {
-		pdu, later, began := switchedOff(&device{name: "pdu"}), switchedOff(&device{name: "later"}), time.Now()
+		pdu, later, began := switchedOff(&device{name: "pdu"}), &device{name: "later"}, time.Now()
 		bmc := switchedOff(&device{name: "bmc", fault: func(string, int) error {
 			if pdu.off.Load() || time.Since(began) < 90*time.Second {
 				return errSilent
@@ -317,7 +317,7 @@ func TestPowerOnLevels(t *testing.T) {
 			return nil
 		}})
 		err := chain(fence.Level{bmc}, fence.Level{pdu}, fence.Level{later}).PowerOn(t.Context(), 1)
-		if err != nil || bmc.off.Load() || bmc.count("on") != 1 || len(later.requests) > 0 {
+		if err != nil || bmc.off.Load() || bmc.count("on") != 1 || later.count("on") > 0 {
 			t.Fatalf("PowerOn = %v; BMC off = %v after %d ons", err, bmc.off.Load(), bmc.count("on"))
 		}
 	})

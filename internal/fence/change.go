@@ -39,10 +39,16 @@ func (c *change) done() bool     { return c.power == c.want }
 func (c *change) hopeless() bool { return c.givenUp }
 func (c *change) waiting() bool  { return !c.done() && !c.hopeless() }
 
+// stillLatched reports that a Latch refused to drop its off request.
+func (c *change) stillLatched() bool { return c.latches() && c.refusal != nil }
+
 // step sends the command if it is due, and always reads: a command's reply
 // proves nothing either way.
 func (c *change) step(ctx context.Context) {
-	if c.want == On && c.sent.IsZero() {
+	if c.done() && c.blind() { // it has no more to say
+		return
+	}
+	if c.want == On && c.sent.IsZero() && !c.latches() {
 		c.read(ctx)
 		if c.power == Off {
 			c.send(ctx)
@@ -64,7 +70,7 @@ func (c *change) due() bool {
 		return true
 	case c.done(), c.lost > 0:
 		return false
-	case c.want == On && c.power != Off: // on its way
+	case c.want == On && c.power != Off && !c.stillLatched(): // on its way
 		return false
 	case c.refusal != nil:
 		return time.Since(c.sent) >= retryPause && (c.want == On || c.refusals < offTries)

@@ -38,8 +38,19 @@ type Tracker interface {
 	Failure(ctx context.Context) error
 }
 
+// Latch is a Device that keeps an off request until On withdraws it. A power-on
+// sends it On whatever it reads.
+type Latch interface{ Latch() }
+
+// Blind is a Device that cannot see the power, and only repeats what it was
+// told. Its reads end a fence or a power-on, and Chain.Read never passes them on.
+type Blind interface{ Blind() }
+
 // Proof says which level read off after an off command.
 type Proof struct {
 	Level  int    // index into the host's levels
 	Device string // the level's devices, for people
+	// Assumed means that every device of the level is Blind: no read will bear
+	// the proof out, and only the host's silence can.
+	Assumed bool
 }

@@ -13,11 +13,22 @@ const loginPause = 30 * time.Second
 
 // guarded protects a device from its callers, however many and however eager.
 type guarded struct {
-	device Device
-	turn   chan struct{} // held for each request, and guards the fields below
+	device  Device
+	timeout time.Duration
+	turn    chan struct{} // held for each request, and guards the fields below
 
 	loginErr   error
 	loginAgain time.Time
+}
+
+func (g *guarded) blind() bool {
+	_, ok := g.device.(Blind)
+	return ok
+}
+
+func (g *guarded) latches() bool {
+	_, ok := g.device.(Latch)
+	return ok
 }
 
 func (g *guarded) do(ctx context.Context, request func(context.Context) error) error {

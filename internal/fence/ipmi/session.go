@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"syscall"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/bougou/go-ipmi/pkg/types"
 
 	"lifeboat/internal/fence"
+	"lifeboat/internal/fence/dial"
 )
 
 const (
@@ -60,7 +60,10 @@ func (d *Device) handshake(ctx context.Context, suite types.CipherSuiteID) (*ses
 	if err != nil {
 		return nil, err
 	}
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "udp", d.address.String())
+	conn, err := dial.New(dialTimeout).DialContext(ctx, "udp", d.address.String())
+	if refusal, ok := errors.AsType[dial.Refusal](err); ok {
+		return nil, refusal
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the address and the route to it", err)
 	}

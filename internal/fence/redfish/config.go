@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"lifeboat/internal/fence"
+	"lifeboat/internal/fence/dial"
 )
 
 const (
@@ -55,7 +55,7 @@ func New(cfg Config) (*Device, error) {
 	transport := cfg.Transport
 	if transport == nil {
 		transport = &http.Transport{ // with no proxy, whatever the environment says
-			DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			DialContext:            dial.New(connectTimeout).DialContext,
 			TLSClientConfig:        cfg.TLS.Clone(),
 			TLSHandshakeTimeout:    requestTimeout,
 			IdleConnTimeout:        idleTimeout,

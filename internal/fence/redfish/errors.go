@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"lifeboat/internal/fence"
+	"lifeboat/internal/fence/dial"
 )
 
 const maxQuote = 200 // characters
@@ -26,6 +27,9 @@ type message struct {
 func (d *Device) explainFailure(err error) error {
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err
+	}
+	if refusal, ok := errors.AsType[dial.Refusal](err); ok {
+		return refusal
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		return errors.New("its certificate is not from a trusted authority; set ca_file to that authority's certificate, or insecure to skip the check")
