@@ -30,7 +30,9 @@ func deviceKey(host string, level, device int) string {
 // builder gathers problems while it builds. With any, what it built is thrown away.
 type builder struct {
 	Problems
-	claims map[string][]claim // by BMC
+	fencers map[string]compute.Fencer
+	faults  map[string]Problems // by host
+	claims  map[string][]claim  // by BMC
 	// trust is shared by the hosts that name the same files, since a CA bundle can be large.
 	trust map[tlsFiles]*tls.Config
 }
@@ -44,17 +46,39 @@ type tlsFiles struct {
 
 // Fencers builds each host's devices. It reads the secret and CA files afresh, and sends nothing.
 func (c Config) Fencers() (map[string]compute.Fencer, Problems) {
-	b := &builder{claims: map[string][]claim{}, trust: map[tlsFiles]*tls.Config{}}
-	hosts := slices.Sorted(maps.Keys(c.Fencing))
-	b.distinctHosts("fencing", hosts)
-	fencers := make(map[string]compute.Fencer, len(hosts))
-	for _, host := range hosts {
-		fencers[host] = b.chain(host, c.Fencing[host])
-	}
+	b := c.buildFencers()
 	if len(b.Problems) > 0 {
 		return nil, b.Problems
 	}
-	return fencers, nil
+	return b.fencers, nil
+}
+
+func (c Config) buildFencers() *builder {
+	b := &builder{
+		fencers: make(map[string]compute.Fencer, len(c.Fencing)), faults: map[string]Problems{},
+		claims: map[string][]claim{}, trust: map[tlsFiles]*tls.Config{},
+	}
+	hosts := slices.Sorted(maps.Keys(c.Fencing))
+	twins := sameHosts(hosts)
+	for _, host := range hosts {
+		before := len(b.Problems)
+		if other := twins[host]; other != "" {
+			b.sameHost("fencing", host, other)
+			b.implicate(other, "it could be the same host as "+host)
+		}
+		b.fencers[host] = b.chain(host, c.Fencing[host])
+		if own := b.Problems[before:]; len(own) > 0 {
+			b.faults[host] = append(b.faults[host], own...)
+		}
+	}
+	return b
+}
+
+// implicate spoils the other entry of a clash, which is listed only once as a problem.
+func (b *builder) implicate(host, cause string) {
+	if len(b.faults[host]) == 0 {
+		b.faults[host] = Problems{{Cause: cause}}
+	}
 }
 
 func (b *builder) chain(host string, levels []Level) *fence.Chain {
@@ -62,36 +86,34 @@ func (b *builder) chain(host string, levels []Level) *fence.Chain {
 		b.add("fencing."+host, "has no device", "give it a device or an address, or remove the host")
 	}
 	built := make([]fence.Level, len(levels))
-	var timeout time.Duration
 	for l, level := range levels {
 		if len(level) == 0 {
 			b.add(levelKey(host, l), "is a level with no device", "give it a device, or remove the level")
 		}
 		for i, d := range level {
-			timeout = max(timeout, cmp.Or(d.Timeout, fence.DefaultTimeout))
 			if device := b.device(host, deviceKey(host, l, i), d); device != nil {
-				built[l] = append(built[l], device)
+				built[l] = append(built[l], fence.WithTimeout(device, d.Timeout))
 			}
 		}
 	}
 	if len(b.Problems) > 0 {
 		return nil
 	}
-	return fence.NewChain(built, timeout)
+	return fence.NewChain(built, fence.DefaultTimeout)
 }
 
 func (b *builder) device(host, key string, d Device) fence.Device {
 	if d.Timeout != 0 {
 		within(&b.Problems, key+".timeout", d.Timeout, time.Second, 10*time.Minute)
 	}
-	agent, known := agents[d.Agent]
+	agent, known := agentNamed(d.Agent)
 	if !known {
-		b.add(key+".agent", "is missing", "set it to "+agentNames()+", here or in fence_defaults")
+		b.add(key+".agent", "is missing", "set it to "+agentNames+", here or in fence_defaults")
 		return nil
 	}
 	usable := false
 	switch {
-	case d.Address == "":
+	case d.Address == "" && agent.isBMC:
 		b.add(key+".address", "is missing", "give the BMC's address")
 	case strings.Contains(d.Address, "@") || strings.ContainsFunc(d.Address, unicode.IsSpace):
 		// Addresses are shown in logs and status, and this one may hold a password.
@@ -106,7 +128,8 @@ func (b *builder) device(host, key string, d Device) fence.Device {
 	if err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
 			// An agent's message starts with the key at fault, which may be in fence_defaults.
-			if name, rest, _ := strings.Cut(line, " "); agent.takes(name) {
+			name, rest, _ := strings.Cut(line, " ")
+			if name = cmp.Or(agent.renamed[name], name); agent.takes(name) {
 				b.add(key+"."+name, rest, "")
 			} else {
 				b.add(key, line, "")
@@ -115,8 +138,12 @@ func (b *builder) device(host, key string, d Device) fence.Device {
 		return nil
 	}
 	if owner := b.claim(host, device.Identity()); owner != "" {
-		b.add(key+".address", fmt.Sprintf("%s is also the device of %s, so fencing one would power off the other", device, owner),
-			"give each host its own BMC, or its own system on a BMC that has several")
+		if agent.isBMC {
+			key += ".address"
+		}
+		b.add(key, fmt.Sprintf("%s is also the device of %s, so fencing one would power off the other", device, owner),
+			"give each host its own device, or its own system or plug on one that has several")
+		b.implicate(owner, fmt.Sprintf("%s is also the device of %s", device, host))
 	}
 	return device
 }
@@ -124,6 +151,9 @@ func (b *builder) device(host, key string, d Device) fence.Device {
 // claim returns the other host that a device could switch, if there is one.
 // An identity is BMC or BMC/SYSTEM, and the first could mean any of the second.
 func (b *builder) claim(host, identity string) (other string) {
+	if identity == "" {
+		return ""
+	}
 	bmc, system, _ := strings.Cut(identity, "/")
 	for _, c := range b.claims[bmc] {
 		if c.host != host && (c.system == system || c.system == "" || system == "") {

@@ -66,12 +66,13 @@ func (d *decoder) text(to *string) field {
 }
 
 func (d *decoder) secret(to *Secret) field {
-	return d.scalar("the password on one line", func(s string) bool { *to = Secret(s); return !strings.ContainsAny(s, "\r\n") })
+	return d.scalar("the secret on one line", func(s string) bool { *to = Secret(s); return !strings.ContainsAny(s, "\r\n") })
 }
 
 func (d *decoder) texts(to *[]string) field {
 	return func(v value) {
 		for _, item := range d.items(v) {
+			d.origins[fmt.Sprintf("%s[%d]", v.key, len(*to))] = origin{item.key, item.line}
 			d.scalar("a name", func(s string) bool { *to = append(*to, strings.TrimSpace(s)); return true })(item)
 		}
 	}

@@ -37,7 +37,7 @@ func Load(path string, extra ...func(Config) Problems) (Config, error) {
 		return Config{}, d.report()
 	}
 	c := d.config(*root)
-	found := c.Validate()
+	found := append(c.Validate(), c.strict()...)
 	for _, check := range extra {
 		found = append(found, check(c)...)
 	}

@@ -19,13 +19,17 @@ import (
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/dropin/instanceha/dialect"
 	"lifeboat/internal/probe"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected problems")
 
+const testKey = "000102030405060708090a0b0c0d0e0f\n"
+
 func TestMain(m *testing.M) {
 	os.Setenv("XDG_STATE_HOME", "/state") // the defaults must not depend on the tester's home
+	os.Unsetenv("KUBERNETES_SERVICE_HOST")
 	os.Exit(m.Run())
 }
 
@@ -63,6 +67,7 @@ func TestEveryKeyHoweverTyped(t *testing.T) {
 	redfish := func(address, system string) Device {
 		return Device{Agent: "redfish", Address: address, System: system, Username: "admin", Password: "no", Insecure: true, Timeout: 3 * time.Minute}
 	}
+	write(t, dir, "key", testKey)
 	feed := ipmi("127.0.0.15:624")
 	feed.Password, feed.Privilege = "1e3", "operator"
 	want := Config{
@@ -71,14 +76,23 @@ func TestEveryKeyHoweverTyped(t *testing.T) {
 			"c1": {{ipmi("127.0.0.11")}},
 			"c2": {{redfish("127.0.0.12", "")}},
 			"c3": {{redfish("127.0.0.13", "1")}, {ipmi("127.0.0.14"), feed}},
+			"c4": {{{Agent: "bmh", Namespace: "metal", Name: "c4", Annotation: "ha", Address: "https://127.0.0.16:6443", Token: "abc.def"}}, {{Agent: "noop"}}},
 		},
 		Compute: &Compute{
-			Cloud: "overcloud",
-			Probe: Probe{Method: probe.TCP, Port: 2222, Addresses: map[string][]netip.Addr{"c1": {ip("127.0.1.1"), ip("::1")}, "c2": {ip("127.0.1.2")}}},
+			Cloud: "overcloud", Region: "two",
+			Kdump:     &Kdump{Listen: "127.0.0.1:7510", Addresses: map[string][]netip.Addr{"c1": {ip("127.0.2.1")}}},
+			Heartbeat: &Heartbeat{Listen: "[::1]:7511", KeyFile: dir + "/key", PreviousKeyFile: dir + "/previous"},
+			Probe:     Probe{Method: probe.TCP, Port: 2222, Addresses: map[string][]netip.Addr{"c1": {ip("127.0.1.1"), ip("::1")}, "c2": {ip("127.0.1.2")}}},
 			Policy: compute.Policy{
-				Detect:  detect.Policy{SilentFor: 3 * time.Second, UnsureFor: 90 * time.Minute, FenceReachableAfter: 10 * time.Minute, MaxDown: detect.Limit{N: 2}},
-				Recover: recovery.Policy{WaitForReturn: 45 * time.Second, SteadyFor: time.Minute},
-				Move:    move.Policy{SharedStorage: []string{"ceph", "nfs"}, Tag: "ha", Parallel: 8, Attempts: 2, Timeout: 10 * time.Minute, LateRequests: 2 * time.Minute},
+				Detect: detect.Policy{SilentFor: 3 * time.Second, UnsureFor: 90 * time.Minute, FenceReachableAfter: 10 * time.Minute, MaxDown: detect.Limit{N: 2},
+					Heartbeats: detect.Heartbeats{Timeout: 50 * time.Second, CliffPercent: 30, CliffFor: 4 * time.Minute}},
+				Recover: recovery.Policy{WaitForReturn: 45 * time.Second, SteadyFor: time.Minute, KdumpWait: 70 * time.Second, Delay: 7 * time.Second,
+					MaxFences: 6, FenceWindow: time.Hour, Spares: recovery.SparesByZone, SpareTarget: true, ForceEnable: true, RejoinOnly: true},
+				Move: move.Policy{SharedStorage: []string{"ceph", "nfs"}, Tag: "ha", Parallel: 8, Attempts: 2, Timeout: 10 * time.Minute, LateRequests: 2 * time.Minute,
+					MoveStopped: true, Stagger: 500 * time.Millisecond, PerHost: 4, Ordered: true,
+					Select: move.Selection{Aggregates: true, Flavors: true, Images: true, Metadata: true, AllUntilTagged: true,
+						Names: []string{"db-[0-9]", "*"}, SkipNames: []string{"test-*"}}},
+				Dialect: dialect.InstanceHA(),
 			},
 		},
 	}
@@ -112,6 +126,50 @@ func TestDefaults(t *testing.T) {
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gives %+v %+v", text, got, got.Compute)
 		}
+	}
+}
+
+func TestEachSwitchSetsOnlyItsField(t *testing.T) {
+	for text, set := range map[string]func(*compute.Policy){
+		"select: {aggregates: true}":       func(p *compute.Policy) { p.Move.Select.Aggregates = true },
+		"select: {flavors: true}":          func(p *compute.Policy) { p.Move.Select.Flavors = true },
+		"select: {images: true}":           func(p *compute.Policy) { p.Move.Select.Images = true },
+		"select: {metadata: true}":         func(p *compute.Policy) { p.Move.Select.Metadata = true },
+		"select: {all_until_tagged: true}": func(p *compute.Policy) { p.Move.Select.AllUntilTagged = true },
+		"recover: {stopped: move}":         func(p *compute.Policy) { p.Move.MoveStopped = true },
+		"recover: {ordered: true}":         func(p *compute.Policy) { p.Move.Ordered = true },
+		"recover: {force_enable: true}":    func(p *compute.Policy) { p.Recover.ForceEnable = true },
+		"recover: {rejoin_only: true}":     func(p *compute.Policy) { p.Recover.RejoinOnly = true },
+		"recover: {rejoin: false}":         func(p *compute.Policy) { p.Recover.Rejoin = false },
+		"recover: {spare_target: true}":    func(p *compute.Policy) { p.Recover.SpareTarget = true },
+		"recover: {spares: aggregate}":     func(p *compute.Policy) { p.Recover.Spares = recovery.SparesByAggregate },
+		"detect: {max_down: 0%}":           func(p *compute.Policy) { p.Detect.MaxDown.N = 0 },
+		"detect: {unsure_for: 20s}":        func(p *compute.Policy) { p.Detect.UnsureFor = p.Detect.SilentFor },
+		"kdump: {}":                        func(p *compute.Policy) { p.Recover.KdumpWait = 90 * time.Second },
+		"heartbeat: {key_file: /KEY}":      func(p *compute.Policy) { p.Detect.Heartbeats.Timeout = 2 * time.Minute },
+	} {
+		dir, want := t.TempDir(), compute.DefaultPolicy()
+		set(&want)
+		c := load(t, dir, "compute:\n  "+strings.Replace(text, "/KEY", write(t, dir, "key", testKey), 1))
+		if !reflect.DeepEqual(c.Compute.Policy, want) {
+			t.Errorf("%s gives %+v", text, c.Compute.Policy)
+		}
+		if k, h := c.Compute.Kdump, c.Compute.Heartbeat; k != nil && k.Listen != ":7410" || h != nil && h.Listen != ":7411" {
+			t.Errorf("%s listens on %+v %+v", text, k, h)
+		}
+		wantRoundTrip(t, dir, c)
+	}
+}
+
+func TestOnlyTheFileIsHeldToWhatTheDaemonMakesSafe(t *testing.T) {
+	c := load(t, t.TempDir(), "compute:")
+	d := &c.Compute.Policy.Detect
+	d.SilentFor, d.UnsureFor, d.Heartbeats.Timeout = 10*time.Second, 10*time.Second, time.Minute
+	c.Compute.Heartbeat = &Heartbeat{Listen: ":7411"}
+	must(t, c.Validate().Err())
+	_, err := Load(write(t, t.TempDir(), "f", string(Marshal(c))))
+	if ps, _ := errors.AsType[Problems](err); len(ps) != 2 {
+		t.Errorf("want silent_for and key_file refused, got:\n%v", err)
 	}
 }
 

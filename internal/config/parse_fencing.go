@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -9,10 +10,7 @@ import (
 
 func (d *decoder) deviceFields(dev *Device) fields {
 	return fields{
-		"agent": parsed(d, &dev.Agent, agentNames(), func(s string) (string, bool) {
-			_, known := agents[s]
-			return s, known
-		}),
+		"agent":         d.agent(&dev.Agent),
 		"address":       d.text(&dev.Address),
 		"username":      d.text(&dev.Username),
 		"password":      d.secret(&dev.Password),
@@ -28,6 +26,46 @@ func (d *decoder) deviceFields(dev *Device) fields {
 		"cert_file": d.path(&dev.CertFile),
 		"key_file":  d.path(&dev.KeyFile),
 		"insecure":  d.boolean(&dev.Insecure),
+
+		"namespace":  d.text(&dev.Namespace),
+		"name":       d.text(&dev.Name),
+		"annotation": d.text(&dev.Annotation),
+		"token":      d.secret(&dev.Token),
+		"token_file": d.path(&dev.TokenFile),
+
+		"options": d.options(&dev.Options),
+	}
+}
+
+// agent takes noop only as spelled, since it turns fencing off.
+func (d *decoder) agent(to *string) field {
+	return d.scalar(agentNames, func(typed string) bool {
+		name := strings.TrimSpace(typed)
+		if !filepath.IsAbs(name) {
+			name = fold(name)
+		}
+		if _, known := agentNamed(name); !known || name == noopAgent && typed != noopAgent {
+			return false
+		}
+		*to = name
+		return true
+	})
+}
+
+// options keeps those already read, so that a device's own win over the defaults'.
+func (d *decoder) options(to *Options) field {
+	return func(v value) {
+		for _, e := range d.entries(v) {
+			d.scalar("the option's value", func(s string) bool {
+				if *to == nil {
+					*to = Options{}
+				}
+				if _, set := (*to)[fold(e.name)]; !set {
+					(*to)[fold(e.name)] = s
+				}
+				return true
+			})(e)
+		}
 	}
 }
 
@@ -83,20 +121,25 @@ func (d *decoder) device(key string, v value, defaults []value) Device {
 	// A device's own choice of one of these rules out a default for the other.
 	overridden := map[string]bool{
 		"password": set["password_file"], "password_file": set["password"],
+		"token": set["token_file"], "token_file": set["token"],
 		"insecure": set["ca_file"], "ca_file": dev.Insecure,
 	}
 	inherit := func(wanted func(name string) bool) {
 		for _, e := range defaults {
-			if !set[e.name] && !overridden[e.name] && wanted(e.name) {
+			switch {
+			case overridden[e.name] || !wanted(e.name):
+			case !set[e.name]:
 				read[e.name](e)
 				use(e)
+			case e.name == "options":
+				read[e.name](e)
 			}
 		}
 	}
 	inherit(func(name string) bool { return name == "agent" })
-	agent, known := agents[dev.Agent]
+	agent, known := agentNamed(dev.Agent)
 	inherit(agent.takes)
-	if known && !set["password"] && !set["password_file"] && !set["cert_file"] {
+	if agent.isBMC && !set["password"] && !set["password_file"] && !set["cert_file"] {
 		d.note(v.key, v.line, "has no password", `set password_file or password, here or in fence_defaults; "" is an empty one`)
 	}
 	for _, e := range own {

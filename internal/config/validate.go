@@ -24,6 +24,7 @@ const (
 	minSilence = 2 * time.Second
 	// minLateRequests is the timeout of a request to the cloud.
 	minLateRequests = 30 * time.Second
+	maxParallel     = 1000
 )
 
 // Validate returns every problem, by key. It reads the secret and CA files, and sends nothing.
@@ -31,7 +32,9 @@ func (c Config) Validate() Problems {
 	var ps Problems
 	ps.store(c.Store)
 	ps.socket(c.Socket)
-	ps.listenAddress("metrics", c.Metrics)
+	if c.Metrics != "" {
+		ps.listenAddress("metrics", c.Metrics, `127.0.0.1:9750, or "" for none`)
+	}
 	_, fencing := c.Fencers()
 	ps = append(ps, fencing...)
 	if c.Compute == nil {
@@ -39,9 +42,25 @@ func (c Config) Validate() Problems {
 		return ps
 	}
 	ps.probe(c.Compute.Probe)
-	ps.detect(c.Compute.Policy.Detect, c.Compute.Probe)
+	ps.detect(c.Compute.Policy.Detect)
+	ps.packets(c.Compute)
 	ps.recover(c.Compute.Policy.Recover, c.Compute.Policy.Move)
 	ps.selection(c.Compute.Policy.Move)
+	return ps
+}
+
+// strict refuses, in lifeboat.yaml, what the daemon can make safe by itself. Another tool's files may hold it.
+func (c Config) strict() (ps Problems) {
+	if c.Compute == nil {
+		return nil
+	}
+	if wait := c.Compute.Policy.Detect.SilentFor; wait >= minSilence && wait < detect.OneNetworkFloor && len(c.Compute.Probe.Addresses) == 0 {
+		ps.add("compute.detect.silent_for", fmt.Sprintf("under %s, a short outage of one network would fence healthy hosts", detect.OneNetworkFloor),
+			"raise it, or list each host's address on a second network under compute.probe.addresses")
+	}
+	if c.Compute.Heartbeat != nil {
+		ps.keyFiles(c.Compute.Heartbeat)
+	}
 	return ps
 }
 
@@ -70,10 +89,10 @@ func (ps *Problems) socket(path string) {
 	}
 }
 
-func (ps *Problems) listenAddress(key, address string) {
+func (ps *Problems) listenAddress(key, address, example string) {
 	_, port, _ := net.SplitHostPort(address)
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil && address != "" {
-		ps.add(key, "is not an address to listen on", `write HOST:PORT, such as 127.0.0.1:9750, or "" for none`)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		ps.add(key, "is not an address to listen on", "write HOST:PORT, such as "+example)
 	}
 }
 
@@ -89,15 +108,21 @@ func (ps *Problems) probe(p Probe) {
 	if p.Method == NoProbe && len(p.Addresses) > 0 {
 		ps.add(key, "would not be probed, because the method is none", "remove the addresses, or choose another method")
 	}
-	hosts := slices.Sorted(maps.Keys(p.Addresses))
-	ps.distinctHosts(key, hosts)
-	owners := map[netip.Addr]string{}
+	ps.addresses(key, p.Addresses)
+}
+
+func (ps *Problems) addresses(key string, addresses map[string][]netip.Addr) {
+	hosts := slices.Sorted(maps.Keys(addresses))
+	twins, owners := sameHosts(hosts), map[netip.Addr]string{}
 	for _, host := range hosts {
+		if other := twins[host]; other != "" {
+			ps.sameHost(key, host, other)
+		}
 		key := key + "." + host
-		if len(p.Addresses[host]) == 0 {
+		if len(addresses[host]) == 0 {
 			ps.add(key, "has no address", "list the host's other addresses, or remove it")
 		}
-		for _, addr := range p.Addresses[host] {
+		for _, addr := range addresses[host] {
 			if owner, taken := owners[addr]; taken {
 				ps.add(key, fmt.Sprintf("%s is already listed for %s", addr, owner), "list each address once, under the host that has it")
 			} else if addr.IsUnspecified() || addr.IsMulticast() {
@@ -108,31 +133,31 @@ func (ps *Problems) probe(p Probe) {
 	}
 }
 
-// distinctHosts refuses two names that could be one host. Full names in different domains are different hosts.
-func (ps *Problems) distinctHosts(key string, hosts []string) {
+// sameHosts maps a name to another that could be the same host. Full names in different domains are different hosts.
+func sameHosts(hosts []string) map[string]string {
 	plain := func(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
-	first := map[string]string{}
+	first, twins := map[string]string{}, map[string]string{}
 	for _, host := range slices.Backward(hosts) {
 		first[plain(host)] = host
 	}
 	for _, host := range hosts {
 		short, _, _ := strings.Cut(plain(host), ".")
-		for _, other := range []string{first[plain(host)], first[short]} {
+		for _, other := range []string{first[short], first[plain(host)]} {
 			if other != "" && other != host {
-				ps.add(key+"."+host, "is the same host as "+other, "keep one entry, or write both names in full if they are different hosts")
-				break
+				twins[host] = other
 			}
 		}
 	}
+	return twins
 }
 
-func (ps *Problems) detect(p detect.Policy, probes Probe) {
+func (ps *Problems) sameHost(key, host, other string) {
+	ps.add(key+"."+host, "is the same host as "+other, "keep one entry, or write both names in full if they are different hosts")
+}
+
+func (ps *Problems) detect(p detect.Policy) {
 	const key = "compute.detect."
 	within(ps, key+"silent_for", p.SilentFor, minSilence, day)
-	if p.SilentFor >= minSilence && p.SilentFor < detect.OneNetworkFloor && len(probes.Addresses) == 0 {
-		ps.add(key+"silent_for", fmt.Sprintf("under %s, a short outage of one network would fence healthy hosts", detect.OneNetworkFloor),
-			"raise it, or list each host's address on a second network under compute.probe.addresses")
-	}
 	notBeforeSilence := func(name string, wait time.Duration) {
 		if wait < p.SilentFor {
 			ps.add(key+name, fmt.Sprintf("%s is shorter than silent_for (%s), so weaker evidence would fail a host sooner", wait, p.SilentFor),
@@ -145,8 +170,8 @@ func (ps *Problems) detect(p detect.Policy, probes Probe) {
 	if p.FenceReachableAfter != 0 {
 		notBeforeSilence("fence_reachable_after", p.FenceReachableAfter)
 	}
-	if p.MaxDown.N < 1 || p.MaxDown.Percent && p.MaxDown.N > 100 {
-		ps.add(key+"max_down", "is out of range", "use 1% to 100%, or 1 host or more; to stop all fencing, run `lifeboat pause`")
+	if p.MaxDown.N < 0 || p.MaxDown.Percent && p.MaxDown.N > 100 {
+		ps.add(key+"max_down", "is out of range", "use 0% to 100%, or a number of hosts from 0")
 	}
 }
 
@@ -154,7 +179,12 @@ func (ps *Problems) recover(r recovery.Policy, m move.Policy) {
 	const key = "compute.recover."
 	within(ps, key+"wait_for_return", r.WaitForReturn, 0, day)
 	within(ps, key+"steady_for", r.SteadyFor, 0, day)
-	within(ps, key+"parallel", m.Parallel, 1, 1000)
+	within(ps, key+"max_fences", r.MaxFences, 0, 10000)
+	within(ps, key+"fence_window", r.FenceWindow, time.Second, day)
+	within(ps, key+"delay", r.Delay, 0, day)
+	within(ps, key+"per_host", m.PerHost, 0, maxParallel)
+	within(ps, key+"stagger", m.Stagger, 0, time.Hour)
+	within(ps, key+"parallel", m.Parallel, 1, maxParallel)
 	within(ps, key+"attempts", m.Attempts, 1, 100)
 	within(ps, key+"timeout", m.Timeout, 10*time.Second, day)
 	if m.LateRequests < minLateRequests {
@@ -169,10 +199,20 @@ func (ps *Problems) selection(m move.Policy) {
 	if m.Tag == "" {
 		ps.add("compute.tag", "is empty", "name a tag, or remove the key")
 	}
+	ps.globs("compute.select.names", m.Select.Names)
+	ps.globs("compute.select.skip_names", m.Select.SkipNames)
 	switch {
 	case slices.Contains(m.SharedStorage, ""):
 		ps.add("compute.shared_storage", "has an empty name", "list aggregates by name, or write [] for none")
 	case slices.Contains(m.SharedStorage, move.AllHosts) && len(m.SharedStorage) > 1:
 		ps.add("compute.shared_storage", "has both all and named aggregates", "write [all] only if every host shares one set of disks; else list only the aggregates")
+	}
+}
+
+func (ps *Problems) globs(key string, patterns []string) {
+	for i, pattern := range patterns {
+		if pattern == "" || move.CheckGlob(pattern) != nil {
+			ps.add(fmt.Sprintf("%s[%d]", key, i), fmt.Sprintf("%q is not a name pattern", pattern), "use *, ? and closed classes such as [a-c]; [[] is a plain bracket")
+		}
 	}
 }

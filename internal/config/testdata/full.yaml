@@ -23,8 +23,32 @@ fencing:
       system: "1"
     - - 127.0.0.14
       - {address: "127.0.0.15:624", password: 1e3, privilege: operator}
+  c4:
+    - {agent: bmh, namespace: metal, name: c4, annotation: ha, address: "https://127.0.0.16:6443", token: abc.def}
+    - {agent: noop}
 compute:
   cloud: overcloud
+  region: two
+  markers: instanceha
+  select:
+    aggregates: true
+    flavors: true
+    images: true
+    metadata: true
+    all_until_tagged: true
+    names: ["db-[0-9]", "*"]
+    skip_names: test-*
+  kdump:
+    listen: 127.0.0.1:7510
+    wait: 70s
+    addresses: {c1: 127.0.2.1}
+  heartbeat:
+    listen: "[::1]:7511"
+    key_file: key
+    previous_key_file: previous
+    timeout: 50s
+    cliff: 30%
+    cliff_for: 4m
   shared_storage: [ceph, nfs]
   tag: ha
   probe:
@@ -40,7 +64,17 @@ compute:
     max_down: 2
   recover:
     wait_for_return: 45s
-    stopped: leave
+    stopped: move
+    delay: 7s
+    stagger: 500ms
+    per_host: 4
+    ordered: true
+    force_enable: true
+    rejoin_only: true
+    max_fences: 6
+    fence_window: 1h
+    spares: zone
+    spare_target: true
     rejoin: false
     steady_for: 1m
     parallel: 8
