@@ -21,6 +21,7 @@ import (
 	"lifeboat/internal/api/apitest"
 	"lifeboat/internal/compute"
 	"lifeboat/internal/config"
+	"lifeboat/internal/openstack"
 	"lifeboat/internal/reason"
 )
 
@@ -46,6 +47,8 @@ type site struct {
 	dir, socket, cloud string
 	// token is the one last used to read Nova. It is the password that it was issued for.
 	token atomic.Value
+	// hasHost gives the cloud the compute host c1.site.
+	hasHost atomic.Bool
 }
 
 func newSite(t *testing.T) *site {
@@ -69,12 +72,17 @@ func newSite(t *testing.T) *site {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusCreated)
 		fmt.Fprintf(w, `{"token": {"expires_at": "2999-01-01T00:00:00.000000Z", "catalog": [{"type": "compute",
-			"endpoints": [{"interface": "public", "url": "http://%s/v2.1"}]}]}}`, r.Host)
+			"endpoints": [{"interface": "public", "region": "one", "url": "http://%s/v2.1"}]}]}}`, r.Host)
 	})
 	mux.HandleFunc("GET /v2.1/", func(w http.ResponseWriter, r *http.Request) {
 		s.token.Store(r.Header.Get("X-Auth-Token"))
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"services": [{"binary": "nova-scheduler", "state": "up"}], "hypervisors": [], "aggregates": []}`)
+		service, node := "", ""
+		if s.hasHost.Load() {
+			service = `, {"id": "s1", "binary": "nova-compute", "host": "c1.site", "state": "up", "status": "enabled"}`
+			node = `{"id": "n1", "hypervisor_hostname": "c1.site", "host_ip": "127.0.0.11", "service": {"id": "s1", "host": "c1.site"}}`
+		}
+		fmt.Fprintf(w, `{"services": [{"binary": "nova-scheduler", "state": "up"}%s], "hypervisors": [%s], "aggregates": []}`, service, node)
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -114,8 +122,13 @@ func (s *site) load() (config.Config, error) { return Load(filepath.Join(s.dir, 
 func (s *site) start() (d *Daemon, stop func()) {
 	c, err := s.load()
 	must(s.T, err)
+	return s.startWith(Options{Config: c})
+}
+
+func (s *site) startWith(o Options) (d *Daemon, stop func()) {
+	o.Version, o.Resolver = "test", noDNS{}
 	ctx, cancel := context.WithCancel(context.Background())
-	d, err = Start(ctx, Options{Config: c, Version: "test"})
+	d, err := Start(ctx, o)
 	stop = func() { cancel(); must(s.T, d.Wait()) }
 	must(s.T, err)
 	s.Cleanup(stop)
@@ -241,6 +254,50 @@ func TestReloadNamesKeysThatNeedARestart(t *testing.T) {
 	must(t, err)
 	if got := s.warning("restart-needed"); !strings.HasSuffix(got, "metrics, socket, store") {
 		t.Errorf("warning = %q", got)
+	}
+}
+
+func TestEmbedderOptions(t *testing.T) {
+	s := newSite(t)
+	c, err := s.load()
+	must(t, err)
+	s.write("clouds.yaml", "[")
+	login := openstack.PasswordLogin(s.cloud+"/v3", "u", "good-given", "p")
+	var polls atomic.Int32
+	d, _ := s.startWith(Options{
+		Config: c, Login: &login, Warnings: []reason.Reason{reason.New("given", "from the start")},
+		Hold:   func() reason.Reason { return reason.New("outside", "held") },
+		Polled: func(time.Duration, error) { polls.Add(1) },
+	})
+	s.awaitReady(d)
+	_, err = d.Reload(t.Context(), func() (config.Config, error) { return c, nil })
+	must(t, err)
+	held := slices.ContainsFunc(s.status().Holds, func(r reason.Reason) bool { return r.Code == "outside" })
+	if !held || polls.Load() == 0 || s.token.Load() != "good-given" || s.warning("given") != "from the start" {
+		t.Errorf("%d polls with %v; status = %+v", polls.Load(), s.token.Load(), s.status())
+	}
+	families, err := d.Metrics().Gather()
+	must(t, err)
+	var names []string
+	for _, f := range families {
+		names = append(names, f.GetName())
+	}
+	foreign := slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, "lifeboat_") })
+	if foreign || !slices.Contains(names, "lifeboat_armed") || !slices.Contains(names, "lifeboat_incidents_total") {
+		t.Errorf("metrics = %q", names)
+	}
+}
+
+func TestRegionChoosesTheEndpointUntilARestart(t *testing.T) {
+	s := newSite(t)
+	s.configure("compute: {cloud: test, region: two, probe: {method: none}}")
+	d, _ := s.start()
+	s.configure("compute: {cloud: test, region: one, probe: {method: none}}")
+	_, err := d.Reload(t.Context(), s.load)
+	must(t, err)
+	_, err = d.adapters.settings.Cloud.Services(t.Context())
+	if got := s.warning("restart-needed"); err == nil || !strings.Contains(err.Error(), `region "two"`) || !strings.HasSuffix(got, "compute.region") {
+		t.Errorf("error %v, and warning %q", err, got)
 	}
 }
 
