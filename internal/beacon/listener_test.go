@@ -217,7 +217,10 @@ func TestFloodOfSourcesIsBoundedAndSilent(t *testing.T) {
 			r.crash("127.0.0.2")
 			r.wantTaken(fmt.Sprintf("%s c2.site kdump", time.Since(r.began)))
 			sleep(time.Second)
-			if n := len(r.asking) + len(r.resolved); n > 500 {
+			r.mu.Lock()
+			n := len(r.asking) + len(r.resolved)
+			r.mu.Unlock()
+			if n > 500 {
 				t.Fatalf("%d sources are remembered", n)
 			}
 		}

@@ -24,7 +24,7 @@ func (c Config) Usable() (Config, []reason.Reason) {
 		}
 		warnings = append(warnings,
 			reason.New("fence-entry", "%q is not protected, because its fence entry cannot work (%s)", host, strings.Join(faults, ". ")).
-				Fix("correct the entry, and restart Lifeboat"))
+				Fix("correct the entry, and send SIGHUP or restart Lifeboat"))
 	}
 	return c, warnings
 }

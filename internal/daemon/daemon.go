@@ -46,7 +46,7 @@ type Options struct {
 	Hold func() reason.Reason
 	// Polled, if set, is called on the loop after each reading of Nova's service list. It must not block.
 	Polled func(took time.Duration, err error)
-	// Warnings are logged at the start, and shown in status for as long as the daemon runs.
+	// Warnings are logged at the start, and shown in status until SetWarnings replaces them.
 	Warnings []reason.Reason
 	// Resolver, if set, is used in place of the system's to name the sources of kdump packets.
 	Resolver beacon.Resolver
@@ -62,7 +62,7 @@ type Daemon struct {
 	listener   *beacon.Listener // nil without kdump and heartbeat
 	login      *openstack.Login
 	hold       func() reason.Reason
-	standing   []reason.Reason // Options.Warnings
+	standing   atomic.Pointer[[]reason.Reason] // the caller's warnings
 	// warning is what the last reload left undone, or nil.
 	warning atomic.Pointer[reason.Reason]
 
@@ -78,16 +78,14 @@ type Daemon struct {
 // Start returns once the daemon is listening. It runs until ctx ends.
 func Start(ctx context.Context, o Options) (*Daemon, error) {
 	d := &Daemon{
-		log: o.Log, started: o.Config, login: o.Login, hold: o.Hold, standing: o.Warnings,
+		log: o.Log, started: o.Config, login: o.Login, hold: o.Hold,
 		metrics: api.NewMetrics(o.Version), done: make(chan struct{}),
 	}
 	if d.log == nil {
 		d.log = slog.New(slog.DiscardHandler)
 	}
 	d.started.Fencing = nil // needed no longer, and it holds passwords
-	for _, w := range o.Warnings {
-		d.log.Warn(w.Text, "code", w.Code, "remedy", w.Remedy)
-	}
+	d.SetWarnings(o.Warnings)
 	running, stop := context.WithCancelCause(ctx)
 	d.stop = stop
 	if err := d.open(running, o); err != nil {
@@ -235,6 +233,14 @@ func (r role) Status(ctx context.Context) (compute.Status, error) {
 	return s, err
 }
 
+// SetWarnings logs these, and shows them in status in place of those given before.
+func (d *Daemon) SetWarnings(warnings []reason.Reason) {
+	for _, w := range warnings {
+		d.log.Warn(w.Text, "code", w.Code, "remedy", w.Remedy)
+	}
+	d.standing.Store(&warnings)
+}
+
 func (d *Daemon) warnings() []reason.Reason {
 	var all []reason.Reason
 	if w := d.warning.Load(); w != nil {
@@ -243,5 +249,5 @@ func (d *Daemon) warnings() []reason.Reason {
 	if d.listener != nil {
 		all = append(all, d.listener.Warning())
 	}
-	return slices.DeleteFunc(append(all, d.standing...), reason.Reason.IsZero)
+	return slices.DeleteFunc(append(all, *d.standing.Load()...), reason.Reason.IsZero)
 }

@@ -276,6 +276,9 @@ func TestEmbedderOptions(t *testing.T) {
 	if !held || polls.Load() == 0 || s.token.Load() != "good-given" || s.warning("given") != "from the start" {
 		t.Errorf("%d polls with %v; status = %+v", polls.Load(), s.token.Load(), s.status())
 	}
+	if d.SetWarnings(nil); s.warning("given") != "" {
+		t.Error("the warning was not withdrawn")
+	}
 	families, err := d.Metrics().Gather()
 	must(t, err)
 	var names []string
