@@ -82,12 +82,12 @@ func (a *app) confirmOffCommand() *cobra.Command {
 	return a.addYes(cmd)
 }
 
-var powerActions = []string{string(compute.PowerStatus), string(compute.PowerOn), string(compute.PowerOff)}
+var powerActions = []string{string(compute.PowerStatus), string(compute.PowerOn), string(compute.PowerOff), string(compute.PowerTrust)}
 
 func (a *app) powerCommand() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
-		Use:   "power HOST [status|on|off]",
+		Use:   "power HOST [status|on|off|trust]",
 		Short: "Read or switch a host's power",
 		Args:  cobra.RangeArgs(1, 2),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
@@ -102,10 +102,10 @@ func (a *app) powerCommand() *cobra.Command {
 				request.Action = compute.PowerRequest(strings.ToLower(args[1]))
 			}
 			if !slices.Contains(powerActions, string(request.Action)) {
-				return usagef("unknown action %q; use status, on or off", args[1])
+				return usagef("unknown action %q; use status, on, off or trust", args[1])
 			}
 			if consequence, changes := powerConsequences[request.Action]; changes {
-				if err := a.confirm("This powers %s %s. %s", request.Action, request.Host, consequence); err != nil {
+				if err := a.confirm(consequence, request.Host); err != nil {
 					return err
 				}
 			}
@@ -113,7 +113,7 @@ func (a *app) powerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if request.Action != compute.PowerStatus && string(r.Power) != string(request.Action) {
+			if (request.Action == compute.PowerOn || request.Action == compute.PowerOff) && string(r.Power) != string(request.Action) {
 				return fmt.Errorf("%s reads %s after the %s command; check its BMC, and `lifeboat status`", r.Host, r.Power, request.Action)
 			}
 			return result(a, r, func(w io.Writer) { printLine(w, "%s is %s", r.Host, r.Power) })
@@ -124,6 +124,7 @@ func (a *app) powerCommand() *cobra.Command {
 }
 
 var powerConsequences = map[compute.PowerRequest]string{
-	compute.PowerOn:  "It will boot, and may start the guests that are still defined on it.",
-	compute.PowerOff: "There is no shutdown: guests still running on it will crash.",
+	compute.PowerOn:    "This powers on %s. It will boot, and may start the guests that are still defined on it.",
+	compute.PowerOff:   "This powers off %s. There is no shutdown: guests still running on it will crash.",
+	compute.PowerTrust: "This trusts the fence device of %s again, though it read off while the host lived. If it is another machine's, that one will be powered off.",
 }

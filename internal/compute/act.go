@@ -3,6 +3,7 @@ package compute
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"lifeboat/internal/compute/detect"
@@ -35,9 +36,6 @@ func (c *Controller) act(now time.Time, ch change) {
 	}
 	if d.Spare != nil {
 		c.update(now, c.hosts[d.Incident.Spare.Host], *d.Spare)
-	}
-	for _, command := range ch.commands {
-		c.send(h, command)
 	}
 }
 
@@ -95,9 +93,12 @@ func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChan
 	})
 }
 
-func (c *Controller) send(h *host, command move.Command) {
+func (c *Controller) send(decided time.Time, h *host, command move.Command) {
 	cloud, id := c.settings.Cloud, command.ServerID
 	launch(c, &task{}, func(ctx context.Context) (_ struct{}, err error) {
+		if age := time.Since(decided); age > actWithin {
+			return struct{}{}, fmt.Errorf("%w: recording it took %s; check the store's disk", inventory.ErrNotSent, age.Round(time.Second))
+		}
 		switch command.Verb {
 		case move.Evacuate:
 			err = cloud.Evacuate(ctx, id, command.Dest)
@@ -124,12 +125,12 @@ func (c *Controller) send(h *host, command move.Command) {
 const downSurveyEvery = 30 * time.Second
 
 // surveyPause says how long after one survey of a host the next is due, if one is wanted at all.
-func (h *host) surveyPause(now time.Time) (pause time.Duration, wanted bool) {
+func (c *Controller) surveyPause(now time.Time, h *host) (pause time.Duration, wanted bool) {
 	inc, work := h.incident, h.decision.Work
 	switch {
 	case inc == nil && h.imminent(now):
 		return 2 * dueSoon, true
-	case inc == nil && h.lost():
+	case inc == nil && c.lost(now, h):
 		if h.survey == nil {
 			return 0, true
 		}
@@ -154,7 +155,7 @@ const flightCheckEvery = 5 * time.Second
 
 func (c *Controller) surveyIfDue(now time.Time, h *host) {
 	t := &h.surveying
-	pause, wanted := h.surveyPause(now)
+	pause, wanted := c.surveyPause(now, h)
 	if !wanted && h.incident == nil && h.Verdict.Quiet.IsZero() {
 		h.survey, h.unopened = nil, nil
 		t.stop()
@@ -166,8 +167,8 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 	if !wanted || !t.due(now, pause) || !t.ready(now, time.Second, 5*time.Second) {
 		return
 	}
-	// When many hosts are held, Nova is spared a request for each at once.
-	routine := h.Verdict.State == detect.Held && (h.incident == nil || h.incident.Phase == recovery.Suspect)
+	// When many hosts are silent and held, Nova is spared a request for each at once.
+	routine := !h.Verdict.Quiet.IsZero() && h.Verdict.State != detect.Failed && !h.imminent(now) && (h.incident == nil || h.incident.Phase == recovery.Suspect)
 	if routine && (c.routineSurveys >= surveyCalls || !t.due(now, downSurveyEvery)) {
 		return
 	} else if routine {
@@ -197,7 +198,7 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 		return s.run(ctx, name)
 	}, func(sv *move.Survey, _ error) {
 		if sv != nil {
-			h.survey, h.surveyEnded, h.surveyedBack, h.tracked, h.planned = sv, t.ended, s.back, false, false
+			h.survey, h.surveyEnded, h.surveyedBack, h.tracked, h.spent, h.plannedFor = sv, t.ended, s.back, false, false, recovery.Rest
 			if sv.Room != nil {
 				c.blind = sv.Room.Providers == nil
 			}

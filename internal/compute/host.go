@@ -38,10 +38,11 @@ type host struct {
 	inbound          int
 
 	// survey is the latest full one. It is tracked once, and leads to requests at most once.
-	survey           *move.Survey
-	tracked, planned bool
-	surveyEnded      time.Time
-	surveyedBack     bool // it asked what restarting in place needs
+	survey         *move.Survey
+	tracked, spent bool
+	plannedFor     recovery.Work
+	surveyEnded    time.Time
+	surveyedBack   bool // it asked what restarting in place needs
 	// unopened holds the servers of a failed host that has no incident yet.
 	unopened []move.Move
 
@@ -88,7 +89,7 @@ func (h *host) setFencer(f Fencer) {
 		h.switching.stop()
 		h.Power, h.feed = detect.Power{}, detect.Power{}
 		if device == h.memo.Device {
-			h.Power.Trusted, h.Power.Wrong = h.memo.Trusted, h.memo.Wrong
+			h.Power.Trusted, h.Power.Wrong, h.Power.Condemned = h.memo.Trusted, h.memo.Wrong, h.memo.Wrong
 		}
 	}
 	if f != h.fencer {

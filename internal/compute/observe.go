@@ -172,5 +172,9 @@ func (c *Controller) readPower(now time.Time, h *host) {
 		return fencer.Read(ctx, level)
 	}, func(state fence.Power, err error) {
 		power.Observe(state, err, t.began, t.ended)
+		// Servers are moving on this device's word, so it gets no benefit of the doubt.
+		if power.Wrong && h.incident != nil && h.incident.Proof != nil && h.incident.Proof.ByDevice() {
+			h.Power.Wrong, h.Power.Condemned = true, true
+		}
 	})
 }

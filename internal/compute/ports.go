@@ -39,6 +39,8 @@ type Cloud interface {
 	Actions(ctx context.Context, serverID string) ([]inventory.Action, error)
 	// Cause says in one line why an action failed, or nothing if Nova does not tell.
 	Cause(ctx context.Context, serverID, requestID string) (string, error)
+	// Dispatched reports that an evacuate request has been scheduled and passed on to its destination.
+	Dispatched(ctx context.Context, serverID, requestID string) (bool, error)
 	// Evacuations returns the records from a source whose ID is above after, newest first.
 	Evacuations(ctx context.Context, source string, after int64) ([]inventory.Migration, error)
 

@@ -36,7 +36,7 @@ func (c *Controller) Power(ctx context.Context, name string, req PowerRequest, f
 	switch {
 	case err != nil:
 		return fence.Unknown, err
-	case req == PowerStatus:
+	case req == PowerStatus || req == PowerTrust:
 		return job.fencer.Read(ctx, job.level)
 	case req == PowerOff && !force:
 		if err := job.checkEmpty(ctx); err != nil {
@@ -77,16 +77,19 @@ func (c *Controller) powerJob(name string, req PowerRequest) (powerJob, error) {
 	}
 	switch req {
 	case PowerStatus:
+	case PowerTrust:
+		h.Power, h.feed, h.reading.began = detect.Power{}, detect.Power{}, time.Time{}
+		c.log.Warn("an operator trusts the fence device again", "host", h.Name)
 	case PowerOff:
 		stop = append(stop, blockers(c.dryRunBlocker(), c.selfHold(h))...)
 	case PowerOn:
 		stop = append(stop, blockers(c.dryRunBlocker())...)
-		if n := move.Count(h.moves(), move.Is(move.Moving)); n > 0 {
+		if n := move.Count(h.moves(), move.Move.InFlight); n > 0 {
 			stop = append(stop, reason.New("moving", "Nova is evacuating %s from %s, which its cleanup would destroy if it booted", reason.Count(n, "server"), h.Name).
-				Fix("wait until `lifeboat status` shows none moving"))
+				Fix("wait until `lifeboat status` shows that they have moved"))
 		}
 	default:
-		stop = append(stop, reason.New("bad-request", "%q is not a power request", req).Fix("use status, on or off"))
+		stop = append(stop, reason.New("bad-request", "%q is not a power request", req).Fix("use status, on, off or trust"))
 	}
 	if req != PowerStatus && h.Power.Wrong {
 		stop = append(stop, detect.WrongDevice())

@@ -55,10 +55,10 @@ func (h *host) newMemo(now time.Time) (memo, bool) {
 	}
 	old, failures := h.memo, h.recentFailures(now)
 	if slices.Equal(answered, old.Answered) && h.device == old.Device && h.Power.Trusted == old.Trusted &&
-		h.Power.Wrong == old.Wrong && slices.Equal(failures, old.Failures) {
+		h.Power.Condemned == old.Wrong && slices.Equal(failures, old.Failures) {
 		return old, false
 	}
-	return memo{append([]netip.Addr(nil), answered...), h.device, h.Power.Trusted, h.Power.Wrong, failures}, true
+	return memo{append([]netip.Addr(nil), answered...), h.device, h.Power.Trusted, h.Power.Condemned, failures}, true
 }
 
 func encode[T any](kind, key string, data T) store.Record {

@@ -112,4 +112,6 @@ const (
 	PowerStatus PowerRequest = "status"
 	PowerOn     PowerRequest = "on"
 	PowerOff    PowerRequest = "off"
+	// PowerTrust reads, after forgetting that the device was caught lying.
+	PowerTrust PowerRequest = "trust"
 )

@@ -152,17 +152,6 @@ func (s *surveyor) readImages(ctx context.Context, ids []string) {
 
 func (s *surveyor) readDetails(ctx context.Context, m move.Move) error {
 	id, q := m.ServerID, s.sv.Ask(m, s.back)
-	if q.Holders {
-		// Without Placement the destination stays unknown, and the move is reported as stuck.
-		providers, _ := s.cloud.Allocations(ctx, id)
-		var hosts []string
-		for _, p := range providers {
-			if host := s.hostOf[p]; host != "" && !slices.Contains(hosts, host) {
-				hosts = append(hosts, host)
-			}
-		}
-		put(s, s.sv.Holders, id, hosts)
-	}
 	if q.Runs {
 		runs, err := s.cloud.GuestRuns(ctx, id)
 		if err != nil {
@@ -182,12 +171,34 @@ func (s *surveyor) readDetails(ctx context.Context, m move.Move) error {
 		return err
 	}
 	put(s, s.sv.Actions, id, actions)
-	if i := slices.IndexFunc(actions, func(a inventory.Action) bool { return a.Name == string(move.Evacuate) }); q.Cause && i >= 0 {
+	i := slices.IndexFunc(actions, func(a inventory.Action) bool { return a.Name == string(move.Evacuate) })
+	switch {
+	case i >= 0 && q.Cause:
 		// The failure is a fact with or without its cause.
 		cause, _ := s.cloud.Cause(ctx, id, actions[i].RequestID)
 		put(s, s.sv.Causes, id, cause)
+	case i >= 0 && q.Holders:
+		s.readHolders(ctx, id, actions[i].RequestID)
 	}
 	return nil
+}
+
+// readHolders leaves the destination unknown if it fails, and the move is then reported as stuck.
+func (s *surveyor) readHolders(ctx context.Context, id, requestID string) {
+	if dispatched, _ := s.cloud.Dispatched(ctx, id, requestID); !dispatched {
+		return
+	}
+	providers, err := s.cloud.Allocations(ctx, id)
+	if err != nil {
+		return
+	}
+	var hosts []string
+	for _, p := range providers {
+		if host := s.hostOf[p]; host != "" && !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+	}
+	put(s, s.sv.Holders, id, hosts)
 }
 
 func (s *surveyor) readRoom(ctx context.Context) (*move.Room, []inventory.Group, error) {

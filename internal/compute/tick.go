@@ -16,6 +16,8 @@ import (
 const (
 	// sendWithin is how old a survey may be, once read, when requests are sent from it.
 	sendWithin = 2 * time.Second
+	// actWithin is how old a decision may be when it is acted on. A stalled disk or a frozen process can make it older.
+	actWithin = 5 * time.Second
 	// forgetAfter is how long Nova must leave a host out of its list before it is taken as deleted.
 	forgetAfter = 10 * time.Minute
 	// novaHungAfter is when a poll with no answer counts as a failure.
@@ -42,8 +44,14 @@ func (c *Controller) tick(now time.Time) {
 		changes = c.decide(now)
 	}
 	if c.record(now, changes) == nil {
+		stale := time.Since(now) > actWithin
 		for _, ch := range changes {
-			c.act(now, ch)
+			if !stale {
+				c.act(now, ch)
+			}
+			for _, command := range ch.commands {
+				c.send(now, ch.host, command)
+			}
 		}
 	}
 	c.urgent = false
@@ -114,7 +122,7 @@ func (c *Controller) assess(now time.Time) (unready error) {
 		// Our own forced-down flag does not park a host, nor does an admin's reason once we have fenced it.
 		h.Parked = recovery.Parked(policy.Dialect, flags) && (h.incident == nil || h.incident.FencedAt.IsZero())
 		h.Hold = cmp.Or(c.selfHold(h), c.paused(now, h))
-		h.feed.Compare(now, h.Life())
+		h.feed.Compare(now, h.Life(), time.Time{})
 	}
 	holds = detect.Assess(now, c.evidence, holds, c.settings.Policy.Detect)
 	c.logHolds(holds)
@@ -136,14 +144,20 @@ func (c *Controller) selfHold(h *host) reason.Reason {
 
 func (c *Controller) moveEnv(now time.Time) move.Env {
 	return move.Env{Now: now, Policy: c.settings.Policy.Move, Dialect: c.settings.Policy.Dialect,
-		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, FencedAt: c.fencedAt}
+		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, Host: c.hostState}
 }
 
-func (c *Controller) fencedAt(name string) (time.Time, bool) {
-	if h := c.hosts[name]; h != nil && h.incident != nil && h.incident.Proof != nil && h.decision.ProofHolds {
-		return h.incident.FencedAt, true
+func (c *Controller) hostState(name string) (s move.HostState) {
+	if h := c.hosts[name]; h != nil {
+		s.Dark, s.OffAt = h.Dark(), h.OffAt()
+		if h.incident != nil && h.flags().ForcedDown {
+			s.OutSince = h.incident.FencedAt
+		}
+		if h.incident != nil && h.incident.Proof != nil && h.decision.ProofHolds {
+			s.FencedAt = h.incident.Proof.At
+		}
 	}
-	return time.Time{}, false
+	return s
 }
 
 // decide returns a change for every open incident. It alters no incident itself:
@@ -219,7 +233,7 @@ func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, 
 	case policy.Recover.Marked(policy.Dialect, h.flags()):
 		inc = recovery.Adopt(now, now.Add(policy.Move.LateRequests), h.Name, policy.Dialect.Read(h.flags()), h.flags().ForcedDown)
 		h.survey, h.unopened = nil, nil
-	case h.lost() && h.surveyedSince(now.Add(-downSurveyEvery-sendWithin)) && recovery.Matters(h.unopened, h.inbound):
+	case c.lost(now, h) && h.survey != nil && now.Sub(h.surveyEnded) < downSurveyEvery && recovery.Matters(h.unopened, h.inbound):
 		inc = recovery.Open(now, h.Verdict.Quiet, h.Name, reason.New("fell-silent", "last sign of life"))
 		inc.Servers = append(inc.Servers, h.unopened...)
 	default:
@@ -229,10 +243,11 @@ func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, 
 	return inc, true
 }
 
-// lost reports that the host's guests are taken to be down. A hold keeps a host
-// that reads off from being fenced, but its servers must still be restarted if it returns.
-func (h *host) lost() bool {
-	return h.Verdict.State == detect.Failed || h.Verdict.Off && h.Hold.IsZero()
+// lost reports that the host's guests may be down. It need not be failed yet, or
+// free to be fenced: its servers must be restarted all the same if it returns.
+func (c *Controller) lost(now time.Time, h *host) bool {
+	unheard := h.Unheard() && now.Sub(h.Verdict.Quiet) > c.settings.Policy.Detect.SilentFor+dueSoon
+	return h.Verdict.State == detect.Failed || h.Heartbeat.Known && h.Hold.IsZero() && (h.Verdict.Off || unheard)
 }
 
 func (h *host) surveyedSince(t time.Time) bool { return h.survey != nil && !h.survey.Began.Before(t) }
@@ -247,7 +262,7 @@ func (c *Controller) view(now time.Time, h *host, inc recovery.Incident) recover
 		FenceErr: h.fencing.err, ServiceErr: h.updating.err, PowerOnErr: h.switching.err, SurveyErr: h.surveying.err,
 	}
 	if h.survey != nil {
-		v.Surveyed, v.SurveyErr = h.survey.Began, cmp.Or(v.SurveyErr, h.survey.RoomErr)
+		v.Surveyed, v.SurveyEnded, v.SurveyErr = h.survey.Began, h.surveyEnded, cmp.Or(v.SurveyErr, h.survey.RoomErr)
 	}
 	return v
 }
@@ -267,9 +282,10 @@ func (c *Controller) frozen(now time.Time, h *host) reason.Reason {
 func (c *Controller) plan(env move.Env, changes []change, i int) {
 	ch := &changes[i]
 	h, work := ch.host, ch.host.decision.Work
-	if h.survey == nil || h.planned || env.Now.Sub(h.surveyEnded) > sendWithin || work == recovery.Rest {
+	if h.survey == nil || h.spent || h.plannedFor == work || env.Now.Sub(h.surveyEnded) > sendWithin || work == recovery.Rest {
 		return
 	}
+	h.plannedFor = work
 	moves := ch.incident.Servers
 	if h.survey.Room != nil && c.blocked.IsZero() && (work == recovery.Estimate || work == recovery.Send) {
 		var others []move.Source
@@ -290,7 +306,7 @@ func (c *Controller) plan(env move.Env, changes []change, i int) {
 		ch.commands = append(ch.commands, more...)
 	}
 	ch.incident.Servers = moves
-	h.planned = len(ch.commands) > 0
+	h.spent = len(ch.commands) > 0
 }
 
 func (ch change) source() move.Source {

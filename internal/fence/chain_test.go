@@ -136,11 +136,11 @@ func TestFenceOneDevice(t *testing.T) {
 		"slow":                   {d: &device{deaf: true}, offAfter: 45 * time.Second, offs: 1, within: 46 * time.Second},
 		"never off":              {d: &device{deaf: true}, err: "still reads on after 2m0s", offs: 2, within: fence.DefaultTimeout},
 		"one read lost":          {d: &device{deaf: true, fault: failing("read", 5, 5, errSilent)}, offAfter: 20 * time.Second, offs: 1, within: 21 * time.Second},
-		"one slow read lost":     {d: &device{latency: 15 * time.Second, fault: failing("read", 1, 1, errSilent)}, offs: 1, within: 46 * time.Second},
+		"one slow read lost":     {d: &device{latency: 15 * time.Second, fault: failing("read", 2, 2, errSilent)}, offs: 1, within: 61 * time.Second},
 		"silent after accepting": {d: &device{fault: failing("read", 1, ever, errSilent)}, err: "no answer", offs: 1, within: 11 * time.Second},
 		"unreachable at once":    {d: &device{fault: always(errSilent)}, err: "no answer", offs: 1, within: time.Second},
-		"unreachable by timeout": {d: &device{latency: 4 * time.Second, fault: always(errSilent)}, err: "no answer", offs: 1, within: 8 * time.Second},
-		"hung":                   {d: &device{latency: time.Hour}, err: "no answer within 2m0s", offs: 1, within: fence.DefaultTimeout},
+		"unreachable by timeout": {d: &device{latency: 4 * time.Second, fault: always(errSilent)}, err: "no answer", offs: 0, within: 9 * time.Second},
+		"hung":                   {d: &device{latency: time.Hour}, err: "no answer within 2m0s", offs: 0, within: fence.DefaultTimeout},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			tc.d.name = "bmc"
@@ -154,8 +154,8 @@ func TestFenceOneDevice(t *testing.T) {
 			} else if err != nil || proof != (fence.Proof{Device: "bmc"}) || !tc.d.off.Load() {
 				t.Fatalf("Fence = %+v, %v with off = %v", proof, err, tc.d.off.Load())
 			}
-			if took := time.Since(began); took > tc.within || tc.d.count("off") != tc.offs || tc.d.requests[0] != "off" {
-				t.Errorf("took %s and sent %v; want at most %s, and %d offs with one first", took, tc.d.requests, tc.within, tc.offs)
+			if took := time.Since(began); took > tc.within || tc.d.count("off") != tc.offs || tc.d.requests[0] != "read" {
+				t.Errorf("took %s and sent %v; want at most %s, and %d offs after a read", took, tc.d.requests, tc.within, tc.offs)
 			}
 		})
 	}

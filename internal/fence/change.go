@@ -16,6 +16,8 @@ const (
 	// How long reads may fail, for a device that has not answered at all and for one that has.
 	unreachableAfter = 5 * time.Second
 	lostAfter        = 10 * time.Second
+	// A read that fails sooner than this was answered, if only with an error.
+	frozenAfter = 2 * time.Second
 )
 
 // change is one device's way to a power state.
@@ -54,7 +56,7 @@ func (c *change) step(ctx context.Context) {
 			c.send(ctx)
 			c.read(ctx)
 		}
-	} else {
+	} else if c.want == On || !c.sent.IsZero() || c.listens(ctx) {
 		if c.due() {
 			c.send(ctx)
 		}
@@ -62,6 +64,19 @@ func (c *change) step(ctx context.Context) {
 	}
 	c.track(ctx)
 	c.givenUp = c.pointless()
+}
+
+// listens reads once before the first "off". A frozen device keeps what it is
+// sent, and could obey long after the next level has recovered the host.
+func (c *change) listens(ctx context.Context) bool {
+	began := time.Now()
+	c.read(ctx)
+	if c.lost > 0 && (time.Since(began) >= frozenAfter || errors.Is(c.readErr, ErrLogin)) {
+		return false
+	}
+	// Only a read after the command counts.
+	c.power, c.lost, c.readErr = Unknown, 0, nil
+	return true
 }
 
 func (c *change) due() bool {

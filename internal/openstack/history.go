@@ -19,6 +19,7 @@ type actionRow struct {
 	Message   string    `json:"message"` // "Error", or null
 	At        timestamp `json:"start_time"`
 	Events    []struct {
+		Name    string `json:"event"`
 		Result  string `json:"result"`
 		Details string `json:"details"`
 	} `json:"events"`
@@ -36,10 +37,25 @@ func (c *Client) Actions(ctx context.Context, serverID string) ([]inventory.Acti
 	}), nil
 }
 
+func (c *Client) action(ctx context.Context, serverID, requestID string) (actionRow, error) {
+	r := novaGet("read the server's action", serverPath(serverID)+"/os-instance-actions/"+url.PathEscape(requestID), nil)
+	return field[actionRow](ctx, c, r, "instanceAction")
+}
+
+// Dispatched reports that the conductor has ended its part of an evacuation well.
+func (c *Client) Dispatched(ctx context.Context, serverID, requestID string) (bool, error) {
+	action, err := c.action(ctx, serverID, requestID)
+	for _, event := range action.Events {
+		if event.Name == "rebuild_server" && event.Result == "Success" {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
 // Cause says in one line why an action failed, or nothing if Nova does not tell.
 func (c *Client) Cause(ctx context.Context, serverID, requestID string) (string, error) {
-	r := novaGet("read the server's action", serverPath(serverID)+"/os-instance-actions/"+url.PathEscape(requestID), nil)
-	action, err := field[actionRow](ctx, c, r, "instanceAction")
+	action, err := c.action(ctx, serverID, requestID)
 	if err != nil {
 		return "", err
 	}

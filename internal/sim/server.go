@@ -60,6 +60,7 @@ type ServerSpec struct {
 	LocalDisk bool   // its root disk is on the host, or in the host's pool; otherwise on a volume
 	Image     string // what a local disk was made from: "tiny" if empty
 	State     State  // Active if empty
+	Running   bool   // with State Error: its guest runs all the same
 	Locked    bool
 	// LockReason "instanceha-evacuation" is that tool's lock, which a successor may clear.
 	LockReason string
@@ -159,6 +160,9 @@ func (w *World) AddServer(spec ServerSpec) error {
 	}
 	spec.State, spec.Flavor = cmp.Or(spec.State, Active), spec.Flavor.withDefaults()
 	power, known := powerIn[spec.State]
+	if spec.Running && spec.State == Error {
+		power = guestRunning
+	}
 	switch {
 	case spec.Name == "" || w.serverBy[spec.Name] != nil:
 		return fmt.Errorf("server %q: give each server a name of its own", spec.Name)

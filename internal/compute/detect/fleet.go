@@ -77,6 +77,9 @@ func (f *fleet) holdOn(h *Host) reason.Reason {
 	if hold := cmp.Or(f.hold, h.Hold); !hold.IsZero() {
 		return hold
 	}
+	if h.Power.Wrong && !h.signs.dumping {
+		return WrongDevice()
+	}
 	for _, d := range h.Domains {
 		if f.downIn[d] > d.MaxDown {
 			return reason.New("aggregate-limit", "aggregate %s has %s silent, and its max_failures allows %d", d.Name, reason.Count(f.downIn[d], "host"), d.MaxDown).
@@ -100,7 +103,7 @@ func (f *fleet) add(h *Host) {
 	}
 	if !s.lostAt.IsZero() {
 		f.lostProbes = append(f.lostProbes, s.lostAt)
-		if s.cut && !s.overdue {
+		if s.cut && s.networks == 0 && !s.overdue {
 			f.cuts = append(f.cuts, s.lostAt)
 		}
 	}
@@ -144,5 +147,5 @@ func (f *fleet) shared(h *Host) bool {
 
 // isolated reports that the silence of this host's probes is probably ours.
 func (f *fleet) isolated(h *Host) bool {
-	return !h.signs.lostAt.IsZero() && (f.answering == 0 && len(f.lostProbes) > 1 || near(f.cuts, h.signs.lostAt, together) > 1)
+	return !h.signs.lostAt.IsZero() && (f.answering == 0 && len(f.lostProbes) > 1 || near(f.cuts, h.signs.lostAt, together) > 0)
 }

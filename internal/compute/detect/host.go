@@ -37,6 +37,8 @@ type Host struct {
 	countFrom time.Time // silence before this is not counted
 	sureFrom  time.Time // nor, towards SilentFor, before this
 	steady    time.Time
+	unbroken  time.Time // since when it has not been dark
+	offAt     time.Time
 	// watchedFrom is the first assessment; darkFrom and darkAt bound the latest silence of every probe.
 	watchedFrom, darkFrom, darkAt time.Time
 }
@@ -98,7 +100,7 @@ func (h *Host) read(now time.Time, cloudPace time.Duration) {
 	for _, p := range h.Probes {
 		switch {
 		case !p.silent():
-			s.answering = s.answering || p.Seen
+			s.answering = s.answering || !p.answered.IsZero()
 			continue
 		case h.Heartbeat.beats[1].After(p.since):
 			s.cut = true
@@ -120,10 +122,18 @@ func (h *Host) read(now time.Time, cloudPace time.Duration) {
 	}
 	s.dumping = h.dumping(now, s)
 	pw := &h.Power
-	pw.Compare(now, h.Life())
+	pw.Compare(now, h.Life(), h.unbroken)
 	s.off = pw.State == fence.Off && (pw.Trusted || h.Recovering) && !pw.Wrong && !pw.Doubted() &&
 		pw.Asked.After(latest(h.Life(), h.Heartbeat.Last())) && now.Sub(pw.At) < offFreshFor
 	h.signs = s
+	if s.off && h.Dark() {
+		h.offAt = pw.At
+	}
+	if h.Dark() {
+		h.unbroken = time.Time{}
+	} else if h.unbroken.IsZero() {
+		h.unbroken = now
+	}
 }
 
 // Life returns a time after which the host certainly lived. One heartbeat is
@@ -144,6 +154,12 @@ func (h *Host) Answering() bool { return h.signs.answering }
 
 // Dark reports that no witness speaks for the host, and one is silent that should speak.
 func (h *Host) Dark() bool { return h.signs.dumping || !h.signs.answering && h.signs.down() }
+
+// Unheard reports that both its probes and its heartbeat are silent.
+func (h *Host) Unheard() bool { return h.signs.networks > 0 && h.signs.overdue }
+
+// OffAt returns when the host was last seen silent and without power.
+func (h *Host) OffAt() time.Time { return h.offAt }
 
 // SteadySince returns when the host's present unbroken run of life began; zero if it is not in one.
 func (h *Host) SteadySince() time.Time { return h.steady }

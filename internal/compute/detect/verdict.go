@@ -71,8 +71,6 @@ func (f *fleet) judgeDark(h *Host, v *Verdict) {
 		v.Reason = reason.New("heartbeat-fresh", "silent otherwise, but heartbeat packets vouch for it until none has come for %s", f.policy.Heartbeats.Timeout)
 	case !f.cliff().IsZero():
 		v.State, v.Reason = Held, f.cliff()
-	case h.Power.Wrong:
-		v.State, v.Reason = Held, WrongDevice()
 	case h.Parked:
 		v.State = Held
 		v.Reason = reason.New("disabled", "silent, but an admin took it out of service and it does not read off").
@@ -130,7 +128,7 @@ func (f *fleet) countSilence(h *Host, v *Verdict) {
 // WrongDevice is the alert for a host that lived while its fence device read off.
 func WrongDevice() reason.Reason {
 	return reason.New("wrong-bmc", "the host showed life while its fence device read off, so the device belongs to another machine or lies").
-		Fix("correct the host's entry under fencing, and reload")
+		Fix("correct the host's entry under fencing, and reload; if the entry is right after all, run `lifeboat host power HOST trust`")
 }
 
 // NoRow is the reason for a host that Nova's service list does not describe.

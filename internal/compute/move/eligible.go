@@ -24,8 +24,32 @@ type Env struct {
 	TaggedHosts map[string]bool
 	// Pools maps a host to the shared-storage aggregates that it is in.
 	Pools map[string][]string
-	// FencedAt returns when a host was first fenced in its outage, if it is proven off now.
-	FencedAt func(host string) (time.Time, bool)
+	// Host says what is known of a destination.
+	Host func(name string) HostState
+}
+
+// HostState is what the mover needs to know of a destination that may have failed.
+type HostState struct {
+	// Dark means that no witness speaks for it.
+	Dark bool
+	// FencedAt is set while it is proven stopped.
+	FencedAt time.Time
+	// OutSince is when it was first fenced, if it is still forced down.
+	OutSince time.Time
+	// OffAt is when it was last seen without power, fenced or not.
+	OffAt time.Time
+}
+
+// fenced reports that every one of the hosts was proven stopped before a time, and still is.
+func (e Env) fenced(hosts []string, before time.Time) bool {
+	return !slices.ContainsFunc(hosts, func(name string) bool {
+		at := e.Host(name).FencedAt
+		return at.IsZero() || at.After(before)
+	})
+}
+
+func (e Env) dark(hosts []string) bool {
+	return !slices.ContainsFunc(hosts, func(name string) bool { return !e.Host(name).Dark })
 }
 
 func (e Env) allShared() bool { return slices.Contains(e.Policy.SharedStorage, AllHosts) }
@@ -96,17 +120,20 @@ func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Re
 		return Left, reason.New("local-disk", "its disk is on the host, and a move would replace it with the image").
 			Fix("list the host's aggregate in shared_storage if its disks are shared, or accept the loss by setting %s=true on the server", e.Policy.Tag)
 	}
-	return Queued, reason.New("queued", "waiting for its turn")
+	return Queued, inLine
 }
 
 // classify brings a move at rest up to date with its server.
 func (e Env) classify(m *Move, s inventory.Server, sv *Survey) {
 	e.describe(m, s)
+	t := &m.Tracking
 	switch {
 	case e.Policy.MoveStopped && s.Task == "powering-off":
-		// The stop cannot finish on a dead host, so it is finished after the move.
-		m.WasRunning = false
-	case s.State == inventory.Active:
+		// It is finished after the move. Our own request wipes the task, so that proves nothing.
+		m.WasRunning, t.StopAsked = false, true
+	case s.State == inventory.Stopped:
+		t.StopAsked = false
+	case s.State == inventory.Active && !t.StopAsked:
 		m.WasRunning = true
 	}
 	status, why := e.obstacle(*m, s, sv)
@@ -114,7 +141,6 @@ func (e Env) classify(m *Move, s inventory.Server, sv *Survey) {
 		m.set(e.Now, status, why)
 		return
 	}
-	t := &m.Tracking
 	switch {
 	case !rebuilding(s) || t.Abandoned > 0:
 		t.BusySince = time.Time{}

@@ -3,6 +3,7 @@
 package move
 
 import (
+	"slices"
 	"time"
 
 	"lifeboat/internal/compute/placement"
@@ -63,15 +64,19 @@ type Tracking struct {
 	Abandoned int `json:"abandoned,omitempty"`
 	// Lost lists the destinations that died under it.
 	Lost []string `json:"lost,omitempty"`
-	// Undelivered is a lost destination that would still find the request in its queue.
-	Undelivered string `json:"undelivered,omitempty"`
+	// Tried lists the destinations of failed attempts.
+	Tried []string `json:"tried,omitempty"`
+	// Suspects are silent hosts, one of which has the request in its queue.
+	Suspects []string `json:"suspects,omitempty"`
+	// Undelivered are suspects that were fenced. One would still find that request when it boots.
+	Undelivered []string `json:"undelivered,omitempty"`
 
 	SentAt   time.Time `json:"sent_at,omitzero"`
 	Accepted bool      `json:"accepted,omitempty"`
 	// ClaimedAt is when Placement was first known to count it at its destination.
 	ClaimedAt time.Time `json:"claimed_at,omitzero"`
-	// ReadAt is the server's updated time, on Nova's clock, in the read that led to the
-	// request. It is zero for a request that was not ours.
+	// ReadAt is the server's updated time, on Nova's clock, in the read that led to
+	// our first request. It is zero if we have sent none.
 	ReadAt time.Time `json:"read_at,omitzero"`
 	// Fits counts the hosts that had room at the latest request.
 	Fits int `json:"fits,omitempty"`
@@ -81,6 +86,10 @@ type Tracking struct {
 	BusySince time.Time `json:"busy_since,omitzero"`
 	// Nudges counts the starts, reboots or stops sent since Status last changed.
 	Nudges int `json:"nudges,omitempty"`
+	// StopAsked means that its owner asked for a stop that the dead host cannot carry out.
+	StopAsked bool `json:"stop_asked,omitempty"`
+	// Unlocks counts the requests to remove another tool's lock.
+	Unlocks int `json:"unlocks,omitempty"`
 	// Settled means that the host is back and nothing more will be done for the server.
 	Settled bool `json:"settled,omitempty"`
 }
@@ -113,14 +122,16 @@ func (m Move) InFlight() bool {
 
 // BoundFor returns the known hosts, other than its own, that could still rebuild the server.
 func (m Move) BoundFor() []string {
-	var hosts []string
-	if m.Status == Moving && m.Dest != "" {
-		hosts = append(hosts, m.Dest)
+	switch t := m.Tracking; {
+	case m.Status == Moving && m.Dest != "":
+		return append(slices.Clip(t.Undelivered), m.Dest)
+	case m.Status == Moving:
+		return slices.Concat(t.Undelivered, t.Suspects)
+	case m.Status == Queued:
+		return t.Undelivered
 	}
-	if m.InFlight() && m.Tracking.Undelivered != "" {
-		hosts = append(hosts, m.Tracking.Undelivered)
-	}
-	return hosts
+	// With no room elsewhere, the best hope is that the old request is carried out after all.
+	return nil
 }
 
 // Unfinished reports that there is more to do for the server, now or when its host returns.

@@ -20,6 +20,8 @@ type Source struct {
 	Target string
 }
 
+var inLine = reason.New("queued", "waiting for its turn")
+
 // planner shares room and turns among the servers of every failed host.
 type planner struct {
 	Env
@@ -43,8 +45,8 @@ type planner struct {
 }
 
 type rival struct {
-	priority int
-	need     placement.Need
+	*Move
+	survey *Survey
 }
 
 // Plan decides, from a survey with Room, which of a source's servers can move,
@@ -61,9 +63,11 @@ func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Sourc
 	}
 	for _, other := range others {
 		p.account(other)
-		p.addRivals(other)
+		if len(src.Moves) > 0 {
+			p.addRivals(other, slices.MinFunc(src.Moves, func(a, b Move) int { return a.Priority - b.Priority }).Priority)
+		}
 	}
-	slices.SortStableFunc(p.rivals, func(a, b rival) int { return cmp.Compare(b.priority, a.priority) })
+	slices.SortStableFunc(p.rivals, func(a, b rival) int { return cmp.Compare(b.Priority, a.Priority) })
 
 	moves := slices.Clone(src.Moves)
 	var commands []Command
@@ -109,16 +113,16 @@ func (p *planner) account(src Source) {
 	}
 }
 
-func (p *planner) addRivals(src Source) {
+func (p *planner) addRivals(src Source, above int) {
 	if !src.Sending || src.Survey == nil {
 		return
 	}
 	if i := slices.IndexFunc(src.Moves, Is(Queued)); i >= 0 {
 		p.peers = append(p.peers, src.Moves[i].Priority)
 	}
-	for _, m := range src.Moves {
-		if s, ok := src.Survey.Servers[m.ServerID]; ok && m.Movable() {
-			p.rivals = append(p.rivals, rival{m.Priority, p.need(m, s, src.Survey.Room)})
+	for i := range src.Moves {
+		if m := &src.Moves[i]; m.Priority > above && m.Movable() {
+			p.rivals = append(p.rivals, rival{m, src.Survey})
 		}
 	}
 }
@@ -126,7 +130,7 @@ func (p *planner) addRivals(src Source) {
 // need adds the rules of groups and storage to what the flavor asks.
 func (p *planner) need(m Move, s inventory.Server, room *Room) placement.Need {
 	n := placement.NeedOf(s)
-	n.Near, n.Last = p.zone, m.Dest
+	n.Near, n.Tried = p.zone, m.Tracking.Tried
 	if pools := p.Pools[s.Host]; hasDiskOnHost(s) && !p.allShared() && len(pools) > 0 {
 		n.Within = func(host string) bool {
 			return slices.ContainsFunc(p.Pools[host], func(pool string) bool { return slices.Contains(pools, pool) })
@@ -166,15 +170,20 @@ func (p *planner) fit(m Move, s inventory.Server) (placement.Need, placement.Fit
 
 func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool) {
 	t := &m.Tracking
+	if sending && p.flying >= p.Policy.Parallel {
+		p.behind = cmp.Or(p.behind, inLine)
+	}
 	if !p.behind.IsZero() && m.Status == Queued {
 		if !p.Now.Before(t.NotBefore) {
 			m.Reason = p.behind
 		}
 		return Command{}, false
 	}
-	for ; len(p.rivals) > 0 && p.rivals[0].priority > m.Priority; p.rivals = p.rivals[1:] {
-		if fit := p.room.Fit(p.rivals[0].need); fit.Hosts > 0 {
-			p.room.Claim(p.rivals[0].need, fit.Dest)
+	for ; len(p.rivals) > 0 && p.rivals[0].Priority > m.Priority; p.rivals = p.rivals[1:] {
+		r := p.rivals[0]
+		need := p.need(*r.Move, r.survey.Servers[r.ServerID], r.survey.Room)
+		if fit := p.room.Fit(need); fit.Hosts > 0 {
+			p.room.Claim(need, fit.Dest)
 		}
 	}
 	need, fit := p.fit(*m, s)
@@ -182,7 +191,7 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 	switch early := p.Now.Before(t.NotBefore); {
 	case m.Status == Failed && fit.Hosts <= t.Fits:
 		return Command{}, false
-	case fit.Hosts == 0 && !early && !p.busy[group.ID]:
+	case fit.Hosts == 0 && (m.Status != Queued || !early && !p.busy[group.ID]):
 		m.set(p.Now, Waiting, fit.Why)
 		return Command{}, false
 	case m.Status != Queued:
@@ -200,13 +209,15 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		if m.Reason.Code == "queued" {
 			m.Reason = reason.New("late-requests", "a request sent before the records were lost could still reach Nova; waiting %s for that", p.Policy.LateRequests)
 		}
+	case !p.fenced(t.Undelivered, p.Now):
+		m.Reason = reason.New("undelivered", "its last destination must be fenced again, or it could still carry out the old request")
 	case grouped && p.busy[group.ID]:
 		m.Reason = reason.New("group-turn", "another member of its group %s is moving", group.Name)
 	case p.Policy.Ordered && p.turn != nil && (m.RestartGroup == "" || m.RestartGroup != p.turn.RestartGroup):
 		p.behind = reason.New("queued", "restarts are ordered, and %s goes first", p.turn.Name)
 		m.Reason = p.behind
-	case p.flying >= p.Policy.Parallel, p.own >= p.share(m.Priority), p.Now.Sub(p.lastSent) < p.Policy.Stagger:
-		p.behind = reason.New("queued", "waiting for its turn")
+	case p.own >= p.share(m.Priority), p.Now.Sub(p.lastSent) < p.Policy.Stagger:
+		p.behind = inLine
 		m.Reason = p.behind
 	case !p.room.Safe():
 		p.behind = reason.New("scarce", "room is scarce, so more important servers are placed first")
@@ -239,7 +250,7 @@ func (p *planner) send(m *Move, s inventory.Server, fit placement.Fit) Command {
 		t.Base = p.sv.Newest
 	}
 	t.Seen = len(p.sv.records(*m))
-	t.SentAt, t.Accepted, t.ClaimedAt, t.ReadAt, t.Fits = p.Now, false, time.Time{}, s.UpdatedAt, fit.Hosts
+	t.SentAt, t.Accepted, t.ClaimedAt, t.ReadAt, t.Fits = p.Now, false, time.Time{}, cmp.Or(t.ReadAt, s.UpdatedAt), fit.Hosts
 	m.Attempts++
 	m.Dest = fit.Dest
 	m.set(p.Now, Moving, reason.New("evacuating", "evacuating to %s", cmp.Or(fit.Dest, "a host of Nova's choice")))

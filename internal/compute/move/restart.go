@@ -24,7 +24,8 @@ func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
 		m := &moves[i]
 		s, read := sv.Servers[m.ServerID]
 		// Another tool locked it for a move that it did not finish.
-		if read && s.Locked && s.LockReason != "" && s.LockReason == e.Dialect.LockReason {
+		if read && s.Locked && s.LockReason != "" && s.LockReason == e.Dialect.LockReason && m.Tracking.Unlocks < maxNudges {
+			m.Tracking.Unlocks++
 			commands = append(commands, Command{Verb: Unlock, ServerID: m.ServerID})
 		}
 		var verb Verb
@@ -79,9 +80,9 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 		if cause := sv.Causes[m.ServerID]; cause != "" {
 			e.await(m, "its hypervisor does not say whether it runs: "+cause)
 		}
-	case s.State == inventory.Active && sv.Runs[m.ServerID]:
+	case sv.Runs[m.ServerID]:
 		switch {
-		case nudged && overtook(actions, HardReboot, t.ReadAt):
+		case nudged && overtook(actions, t.ReadAt):
 			m.set(e.Now, Stopping, reason.New("stop-wins", "it is stopped again, as its owner asked"))
 		case nudged:
 			e.settle(m, Restarted, reason.New("restarted", "running on its host again"))

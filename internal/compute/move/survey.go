@@ -24,7 +24,7 @@ type Survey struct {
 	// The rest is filled only for the servers that Ask names.
 	Actions map[string][]inventory.Action
 	Causes  map[string]string
-	Holders map[string][]string // the hosts on which Placement counts a server
+	Holders map[string][]string // the hosts on which Placement counts a server, once Nova has chosen one
 	Runs    map[string]bool
 	// Images lacks those that could not be read; ImageErr says why.
 	Images   map[string]inventory.Image
@@ -107,11 +107,11 @@ func (s *Survey) Ask(m Move, back bool) Question {
 		return Question{Actions: true}
 	case m.Status == Moving:
 		ended := s.Ended(m)
-		return Question{Actions: ended, Cause: ended,
-			Holders: !ended && len(s.claimants(m)) == 0 && s.At.Sub(m.Tracking.SentAt) > claimWait}
+		unclaimed := !ended && len(s.claimants(m)) == 0 && s.At.Sub(m.Tracking.SentAt) > claimWait
+		return Question{Actions: ended || unclaimed, Cause: ended, Holders: unclaimed}
 	}
 	idle := back && m.WasRunning && server.Task == ""
-	return Question{Actions: idle, Runs: idle && server.State == inventory.Active}
+	return Question{Actions: idle, Runs: idle && (server.State == inventory.Active || server.State == inventory.Error)}
 }
 
 // claimants returns the destinations that have begun on a move's open records.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"lifeboat/internal/compute/inventory"
@@ -68,6 +69,8 @@ func (e Env) track(m *Move, sv *Survey) {
 		e.arrive(m, s, sv)
 	case m.Status == Moving:
 		e.follow(m, s, sv)
+	case m.Movable() && m.Tracking.Abandoned > 0 && !e.dark(m.Tracking.Undelivered):
+		e.expectDelivery(m)
 	case sv.live(*m) > 0:
 		e.adopt(m, sv)
 	case m.atRest() && !m.Tracking.Settled:
@@ -87,7 +90,7 @@ func (e Env) adopt(m *Move, sv *Survey) {
 			t.Base = r.ID - 1
 		}
 	}
-	t.Seen, t.Accepted, t.SentAt, t.ReadAt, t.Settled = 0, true, m.Since, time.Time{}, false
+	t.Seen, t.Accepted, t.SentAt, t.Settled, m.Dest = 0, true, e.Now, false, ""
 	m.Attempts = max(m.Attempts, 1)
 	m.set(e.Now, Moving, reason.New("found-moving", "an evacuation was already under way"))
 }
@@ -112,11 +115,11 @@ func (e Env) arrive(m *Move, s inventory.Server, sv *Survey) {
 	case s.State == inventory.Error:
 		m.set(e.Now, Moved, reason.New("moved-in-error", "it is on %s, but in ERROR", s.Host).
 			Fix("read its fault with `openstack server show SERVER`, then hard reboot it"))
-	case ours && s.State == inventory.Active && (!m.WasRunning || overtook(sv.Actions[m.ServerID], Evacuate, t.ReadAt)):
+	case ours && s.State == inventory.Active && (!m.WasRunning || overtook(sv.Actions[m.ServerID], t.ReadAt)):
 		m.set(e.Now, Stopping, reason.New("stop-wins", "it is on %s, and is stopped there as its owner asked", s.Host))
-	case t.Undelivered != "":
+	case len(t.Undelivered) > 0:
 		m.set(e.Now, Moved, reason.New("moved", "%s on %s", stateWord(s.State), s.Host).
-			Fix("when %s boots it may find the old request, fail it and mark the server ERROR, which leaves the guest alone; then reset its state with `openstack server set --state`", t.Undelivered))
+			Fix("when %s boots it may find the old request, fail it and mark the server ERROR, which leaves the guest alone; then reset its state with `openstack server set --state`", strings.Join(t.Undelivered, " or ")))
 	default:
 		m.set(e.Now, Moved, reason.New("moved", "%s on %s", stateWord(s.State), s.Host))
 	}
@@ -129,14 +132,16 @@ func stateWord(s inventory.State) string {
 	return string(s)
 }
 
-// overtook reports that a user asked for a stop after our last read of the
-// server and just before our request, which made Nova forget it.
-func overtook(actions []inventory.Action, ours Verb, readAt time.Time) bool {
+// overtook reports that a user asked for a stop after we read the server, and
+// has not started it since. Our request made Nova forget that stop.
+func overtook(actions []inventory.Action, readAt time.Time) bool {
 	for _, a := range actions {
-		if a.Name == string(ours) {
-			continue
+		if a.At.Before(readAt) || a.Name == string(Start) {
+			break
 		}
-		return a.Name == string(Stop) && a.ByUser && !a.At.Before(readAt)
+		if a.Name == string(Stop) && a.ByUser {
+			return true
+		}
 	}
 	return false
 }
@@ -173,42 +178,50 @@ func (e Env) follow(m *Move, s inventory.Server, sv *Survey) {
 	}
 }
 
-// followDest learns where a move is going, and gives it up if that host has been fenced.
+// followDest learns where a move is going, and gives it up if that host has stopped.
+// The records must be newer than the stop, or the rebuild may have finished in between.
 func (e Env) followDest(m *Move, sv *Survey) (abandoned bool) {
 	t := &m.Tracking
 	dests := sv.claimants(*m)
-	claimed := len(dests) > 0
-	if !claimed {
-		// Only Placement knows the destination of a request that is still in its queue.
-		// It also counts the server on hosts that it left in earlier failures.
-		for _, host := range sv.Holders[m.ServerID] {
-			if at, off := e.FencedAt(host); host != sv.Host && !slices.Contains(t.Lost, host) && (!off || at.After(t.SentAt)) {
-				dests = append(dests, host)
-			}
+	if len(dests) > 0 {
+		m.Dest, t.Suspects, t.ClaimedAt = dests[0], nil, cmp.Or(t.ClaimedAt, sv.At)
+		offAt := e.Host(m.Dest).OffAt
+		abandoned = len(dests) == 1 && (e.fenced(dests, sv.Began) || offAt.After(t.ClaimedAt) && offAt.Before(sv.Began))
+	} else if holders, dispatched := sv.Holders[m.ServerID]; dispatched {
+		// The request is in the queue of a host that Placement counts the server on. But
+		// Placement also counts it on hosts of earlier failures, so all must have stopped.
+		dests = slices.DeleteFunc(slices.Clone(holders), func(host string) bool {
+			out := e.Host(host).OutSince
+			return host == sv.Host || !out.IsZero() && out.Before(t.SentAt) || slices.Contains(t.Lost, host) || m.Dest != "" && host != m.Dest
+		})
+		t.Suspects, t.ClaimedAt = nil, cmp.Or(t.ClaimedAt, sv.At)
+		if e.dark(dests) && len(dests) > 0 {
+			t.Suspects = dests
+		}
+		if abandoned = len(dests) > 0 && e.fenced(dests, sv.Began); abandoned {
+			t.Undelivered = slices.Concat(t.Undelivered, dests)
 		}
 	}
-	if len(dests) != 1 {
-		return false
+	if abandoned {
+		t.Abandoned, t.Lost, t.Suspects = t.Abandoned+1, slices.Concat(t.Lost, dests), nil
+		e.fail(m, "its destination "+strings.Join(dests, " or ")+" failed")
 	}
-	m.Dest = dests[0]
-	if t.ClaimedAt.IsZero() {
-		t.ClaimedAt = sv.At
-	}
-	// The records must be newer than the fence, or the rebuild may have finished in between.
-	if at, off := e.FencedAt(m.Dest); !off || sv.Began.Before(at) {
-		return false
-	}
-	t.Abandoned++
-	t.Lost = append(slices.Clip(t.Lost), m.Dest)
-	if !claimed {
-		t.Undelivered = m.Dest
-	}
-	e.fail(m, "its destination "+m.Dest+" failed")
-	return true
+	return abandoned
+}
+
+// expectDelivery follows an abandoned request again, because the host that has it in its queue is back.
+func (e Env) expectDelivery(m *Move) {
+	t := &m.Tracking
+	t.Lost = slices.DeleteFunc(slices.Clone(t.Lost), func(host string) bool { return slices.Contains(t.Undelivered, host) })
+	t.Abandoned, t.Undelivered, t.ClaimedAt, t.SentAt, m.Dest = t.Abandoned-1, nil, time.Time{}, e.Now, ""
+	m.set(e.Now, Moving, reason.New("redelivered", "its destination is back, and finds the request still in its queue"))
 }
 
 // fail ends an attempt.
 func (e Env) fail(m *Move, cause string) {
+	if t := &m.Tracking; m.Dest != "" && !slices.Contains(t.Tried, m.Dest) {
+		t.Tried = append(slices.Clip(t.Tried), m.Dest)
+	}
 	if m.Attempts >= e.Policy.Attempts {
 		e.giveUp(m, cause)
 		return
@@ -261,7 +274,7 @@ func Reopen(now time.Time, moves []Move) []Move {
 	moves = slices.Clone(moves)
 	for i := range moves {
 		if m := &moves[i]; m.Tracking.Settled || m.Status == Restarting {
-			m.Tracking.Settled, m.Attempts = false, 0
+			m.Tracking.Settled, m.Tracking.ReadAt, m.Attempts = false, time.Time{}, 0
 			m.set(now, Left, reason.New("failed-again", "its host fell silent again"))
 		}
 	}

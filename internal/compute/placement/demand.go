@@ -24,14 +24,14 @@ type Need struct {
 	Zone string
 	// Group applies a hard group's policy, as Nova's scheduler does. Nil allows all.
 	Group func(host string) bool
-	// Within is a rule that Nova does not know, so it may take a named destination. Nil allows all.
+	// Within is a rule that Nova does not know, so it takes a named destination. Nil allows all.
 	Within func(host string) bool
 	// Target is named as the destination if the server fits there.
 	Target string
 	// Near is the zone preferred when a destination is named.
 	Near string
-	// Last is a host on which the server has just failed, and is named only if it alone fits.
-	Last string
+	// Tried are hosts on which the server has failed. They are named last.
+	Tried []string
 }
 
 // NeedOf reads a server's flavor the way Nova does when it asks Placement.

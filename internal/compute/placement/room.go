@@ -60,11 +60,11 @@ func (h *Host) slots(size inventory.Resources, most int) int {
 
 func allows(rule func(string) bool, host string) bool { return rule == nil || rule(host) }
 
-// Fit is the one placement function. It ignores claims; Safe considers them.
+// Fit is the one placement function. It counts hosts as if there were no claims; Safe considers those.
 func (r *Room) Fit(n Need) Fit {
 	var fit Fit
 	var grouped, outside, doubtful bool
-	var best Host
+	fitting := make([]*Host, 0, len(r.hosts))
 	for i := range r.hosts {
 		switch h := &r.hosts[i]; {
 		case !h.suits(n) || h.slots(n.Resources, 1) == 0:
@@ -75,15 +75,17 @@ func (r *Room) Fit(n Need) Fit {
 		case h.Doubtful:
 			doubtful = true
 		default:
-			if left := r.left(h); fit.Hosts == 0 || r.better(left, best, n) {
-				best = left
-			}
-			fit.Hosts++
+			fitting = append(fitting, h)
 		}
 	}
-	switch {
+	// A host outside can gain room before Nova chooses, so Within always takes a name.
+	must := n.Within != nil || doubtful
+	switch fit.Hosts = len(fitting); {
 	case fit.Hosts > 0:
-		if outside || doubtful || best.Name == n.Target && best.slots(n.Resources, 1) > 0 {
+		if !must && n.Target == "" {
+			break
+		}
+		if best := r.best(fitting, n); must || best.Name == n.Target && best.slots(n.Resources, 1) > 0 {
 			fit.Dest = best.Name
 		}
 	case outside:
@@ -101,13 +103,18 @@ func (r *Room) Fit(n Need) Fit {
 // NoRoom is the code of every reason that Fit gives.
 const NoRoom = "no-room"
 
-// better prefers a host that still has room, is the target, is new to the server, is near, and is empty.
-func (r *Room) better(a, b Host, n Need) bool {
-	rank := func(h Host) []int64 {
-		return []int64{int64(h.slots(n.Resources, 1)), one(h.Name == n.Target), one(h.Name != n.Last), one(h.Zone == n.Near),
-			h.Free[memory], -int64(len(r.named[h.Name]))}
+// best prefers a host that still has room, is the target, is new to the server, is near, and is empty.
+func (r *Room) best(hosts []*Host, n Need) (best Host) {
+	var top [6]int64
+	for i, h := range hosts {
+		left := r.left(h)
+		rank := [...]int64{int64(left.slots(n.Resources, 1)), one(h.Name == n.Target), one(!slices.Contains(n.Tried, h.Name)),
+			one(h.Zone == n.Near), left.Free[memory], -int64(len(r.named[h.Name]))}
+		if i == 0 || slices.Compare(rank[:], top[:]) > 0 {
+			best, top = left, rank
+		}
 	}
-	return slices.Compare(rank(a), rank(b)) > 0
+	return best
 }
 
 func one(b bool) int64 {

@@ -59,11 +59,12 @@ func TestFit(t *testing.T) {
 		"forbidden trait":                     {Need{Resources: size(5, 3), Traits: map[string]bool{"SSD": false}}, 1, ""},
 		"Nova knows the group":                {Need{Resources: size(3, 3), Group: not("b")}, 1, ""},
 		"Nova does not know the pool":         {Need{Resources: size(3, 3), Within: not("b")}, 1, "a"},
+		"even if none outside has room now":   {Need{Resources: size(5, 5), Within: not("a")}, 1, "b"},
 		"no disk or VCPU of its own":          {Need{Resources: size(2, 2), Zone: "north"}, 1, ""},
 		"a missing class":                     {Need{Resources: inventory.Resources{"VGPU": 1}}, 0, ""},
 		"Nova could choose the silent host":   {Need{Resources: size(1, 3)}, 2, "b"},
 		"a named host is near":                {Need{Resources: size(1, 3), Near: "east"}, 2, "a"},
-		"and is not the one that just failed": {Need{Resources: size(1, 3), Near: "east", Last: "a"}, 2, "b"},
+		"and is not the one that just failed": {Need{Resources: size(1, 3), Near: "east", Tried: []string{"a"}}, 2, "b"},
 		"a silent host is no room":            {Need{Resources: size(1, 32)}, 0, ""},
 	} {
 		fit := room.Fit(c.need)

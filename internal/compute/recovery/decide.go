@@ -27,8 +27,8 @@ type View struct {
 	Power detect.Power
 	// ProofHeld is when this process last saw the proof hold.
 	ProofHeld time.Time
-	// Surveyed is when the latest survey of the host's servers began.
-	Surveyed time.Time
+	// Surveyed and SurveyEnded are when the latest survey of the host's servers began and ended.
+	Surveyed, SurveyEnded time.Time
 	// Inbound counts other hosts' servers that this one could still rebuild.
 	Inbound int
 	// Failures counts the host's fences in the last day, this one included.
@@ -138,6 +138,8 @@ func queued(inc Incident) int { return move.Count(inc.Servers, move.Is(move.Queu
 func (v View) back(inc Incident) bool {
 	return v.Host.Heartbeat.Known && v.Host.Heartbeat.Last().After(inc.SilentAt) && !v.Host.Overdue() && !v.Host.Dark()
 }
+
+func (v View) surveyFresh() bool { return v.Now.Sub(v.SurveyEnded) <= surveyFreshFor }
 
 func (v View) surveyFailed() reason.Reason {
 	return reason.New("survey-failed", "cannot read the host's servers: %v", v.SurveyErr)

@@ -24,10 +24,10 @@ func decideUnfenced(inc Incident, v View) Decision {
 		return wait(reason.New("listening", "waiting for the witnesses to speak"))
 	case verdict.State != detect.Failed:
 		return wait(verdict.Reason)
-	case v.Now.Sub(v.Surveyed) > surveyFreshFor && v.SurveyErr != nil:
+	case !v.surveyFresh() && v.SurveyErr != nil:
 		return wait(v.surveyFailed())
-	case v.Now.Sub(v.Surveyed) > surveyFreshFor && inc.Phase == Suspect:
-		return wait(last(inc))
+	case !v.surveyFresh() && inc.Phase == Suspect:
+		return wait(reason.New("listing", "reading the host's servers"))
 	case !v.worthFencing(inc):
 		return wait(reason.New("nothing-to-move", "no server can be moved, so the host is left as it is (servers: %s)", inc.Outcome()).
 			Fix("to power-cycle it and restart its servers in place, run `lifeboat host recover %s`", inc.Host))

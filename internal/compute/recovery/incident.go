@@ -54,6 +54,12 @@ type Incident struct {
 	// PowerOwed means that we switched Level off and have not seen the host on since.
 	PowerOwed bool `json:"power_owed,omitempty"`
 	Level     int  `json:"level,omitempty"`
+	// KeepOff means that someone else switched the host off, and so decides when it comes on.
+	KeepOff bool `json:"keep_off,omitempty"`
+	// ReleasedAt is when an operator last powered it on.
+	ReleasedAt time.Time `json:"released_at,omitzero"`
+	// Back means that nova-compute has reported since SilentAt.
+	Back bool `json:"back,omitempty"`
 	// ForcedDown means that Nova's forced-down flag is ours to clear.
 	ForcedDown bool `json:"forced_down,omitempty"`
 	// Kdump means that the host's latest stop was a kernel crash, whose dump was let finish.
@@ -131,14 +137,14 @@ func Adopt(now, lateUntil time.Time, host string, m marks.Marker, forcedDown boo
 
 // Proved returns the incident after a fence level has read off.
 func (inc Incident) Proved(now time.Time, p fence.Proof) Incident {
-	inc.PowerOwed, inc.Level = true, max(inc.Level, p.Level)
+	inc.PowerOwed, inc.Level = !inc.KeepOff, max(inc.Level, p.Level)
 	return inc.stopped(Proof{At: now, Device: p.Device, Level: p.Level}, reason.New("fenced", "%s reads off", p.Device))
 }
 
 // Confirmed returns the incident after an operator has said that the host is off.
 // Switching it on again is then the operator's business too.
 func (inc Incident) Confirmed(now time.Time, by string) Incident {
-	inc.PowerOwed = false
+	inc.PowerOwed, inc.KeepOff = false, true
 	return inc.stopped(Proof{At: now, By: by}, reason.New("confirmed-off", "%s confirmed that the host is off", by))
 }
 
@@ -146,7 +152,7 @@ func (inc Incident) stopped(p Proof, why reason.Reason) Incident {
 	if inc.FencedAt.IsZero() {
 		inc.FencedAt = p.At
 	}
-	inc.Proof, inc.SilentAt, inc.Order, inc.Kdump = &p, p.At, nil, p.byKdump()
+	inc.Proof, inc.SilentAt, inc.Order, inc.Kdump, inc.Back = &p, p.At, nil, p.byKdump(), false
 	inc.Servers = move.Reopen(p.At, inc.Servers)
 	return inc.Note(p.At, Fenced, why)
 }
@@ -161,13 +167,13 @@ func (inc Incident) Ordered(now time.Time, by string) Incident {
 	if inc.Proof != nil {
 		return inc.Note(now, Moving, why)
 	}
-	inc.Order = &Order{At: now, Until: now.Add(orderLasts), By: by}
+	inc.Order, inc.KeepOff = &Order{At: now, Until: now.Add(orderLasts), By: by}, false
 	return inc.Note(now, Fencing, why)
 }
 
 // Released returns the incident with its proof given up, because an operator is switching the host on.
 func (inc Incident) Released(now time.Time, by string) Incident {
-	inc.Proof, inc.Order, inc.PowerOwed = nil, nil, false
+	inc.Proof, inc.Order, inc.PowerOwed, inc.KeepOff, inc.ReleasedAt = nil, nil, false, false, now
 	return inc.Note(now, Rejoining, reason.New("released", "%s is powering the host on", by))
 }
 

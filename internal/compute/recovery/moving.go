@@ -52,16 +52,8 @@ func decideFenced(inc Incident, v View) Decision {
 	case v.Inbound > 0:
 		d.Next = "wait"
 		d.Why = reason.New("inbound", "kept off, because it could still rebuild %s from another host", reason.Count(v.Inbound, "server"))
-	case inc.Proof.byKdump():
-		inc.Proof = nil
-		inc = inc.Note(v.Now, Moved, movedReason(inc))
-		return enter(inc, v, Rejoining, dumpingReason())
-	case inc.Proof.By != "":
-		// The proof is kept, so that servers can go on moving when room appears.
-		d.Incident.Phase, d.Next, d.Work = Moved, "wait", Send
-		d.Why = reason.New("left-off", "nothing more can move now (servers: %s)", inc.Outcome()).
-			Fix("%s confirmed the host off, so Lifeboat leaves it off; power it on when it is ready", inc.Proof.By)
 	default:
+		// The host may boot from now on, so more moves would need a new proof.
 		inc.Proof = nil
 		return enter(inc, v, Moved, movedReason(inc))
 	}
@@ -70,10 +62,6 @@ func decideFenced(inc Incident, v View) Decision {
 
 func movedReason(inc Incident) reason.Reason {
 	return reason.New("moved", "nothing more can move (servers: %s)", inc.Outcome())
-}
-
-func dumpingReason() reason.Reason {
-	return reason.New("dumping", "the host is writing a crash dump, and is left to reboot by itself")
 }
 
 func movingReason(inc Incident) reason.Reason {
@@ -142,6 +130,9 @@ func cameOn(inc Incident, v View) Decision {
 // decidePowerOn switches on a host that nothing more can leave: it is the best room for what is left.
 func decidePowerOn(inc Incident, v View) Decision {
 	switch {
+	case !inc.PowerOwed || inc.Kdump:
+		inc.PowerOwed, inc.Phase = false, Rejoining
+		return decide(inc, v)
 	case v.poweredOn(inc):
 		inc.PowerOwed, inc.Level = false, 0
 		return enter(inc, v, Rejoining, reason.New("powered-on", "the host is powered on"))

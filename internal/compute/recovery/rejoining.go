@@ -17,6 +17,8 @@ const (
 	failuresPerDay = 3
 	// kdumpQuiet is how long after its last kdump packet a host may rejoin.
 	kdumpQuiet = time.Minute
+	// bootTime is how long a host that an operator has powered on is left to boot.
+	bootTime = 10 * time.Minute
 )
 
 // decideRejoining decides for a host that may be running, so nothing may leave it.
@@ -30,6 +32,7 @@ func decideRejoining(inc Incident, v View) Decision {
 	case !v.back(inc):
 		return awaitReturn(inc, v)
 	}
+	inc.Back, inc.KeepOff = true, false
 	d := Decision{Incident: inc, Next: "wait", Work: Restart}
 	if inc.DryRun {
 		return Decision{Incident: inc.Close(v.Now, reason.New("dry-run", "dry run: the host is back, and nothing was done"))}
@@ -123,24 +126,29 @@ func awaitReturn(inc Incident, v View) Decision {
 	d := Decision{Incident: inc, Next: "wait", Work: Estimate}
 	failed := verdict.State == detect.Failed
 	// A host that came back and fell again may hold servers that were settled.
-	if failed && v.Host.Heartbeat.Last().After(inc.SilentAt) {
-		inc.SilentAt, inc.Servers, inc.Relapses = v.Now, move.Reopen(v.Now, inc.Servers), inc.Relapses+1
+	if failed && inc.Back {
+		inc.SilentAt, inc.Servers, inc.Relapses, inc.Back = v.Now, move.Reopen(v.Now, inc.Servers), inc.Relapses+1, false
 		phase := Rejoining
 		if Matters(inc.Servers, v.Inbound) {
 			phase = Suspect
 		}
 		return enter(inc, v, phase, reason.New("failed-again", "the host failed again: %s", verdict.Reason.Text))
 	}
-	if failed && v.Blocked.IsZero() && v.Now.Sub(v.Surveyed) <= surveyFreshFor && queued(inc)+inFlight(inc)+v.Inbound > 0 {
+	booting := !verdict.Off && v.Now.Sub(inc.ReleasedAt) < bootTime
+	if failed && !booting && v.Blocked.IsZero() && (v.Inbound > 0 || v.surveyFresh() && queued(inc)+inFlight(inc) > 0) {
+		inc.KeepOff = inc.KeepOff && !v.poweredOn(inc) || verdict.Off && !inc.PowerOwed
 		return enter(inc, v, Fencing, reason.New("fence-again", "the host has not returned, and servers can move now"))
 	}
 	switch {
 	case inc.PowerOwed:
 		d.Why, d.PowerOn = v.powerOnFailed(inc), v.HasDevice && v.Power.State == fence.Off
 	case v.Host.Dumping():
-		d.Why = dumpingReason()
+		d.Why = reason.New("dumping", "the host is writing a crash dump, and is left to reboot by itself")
 	case v.Host.Answering():
 		d.Why = reason.New("booting", "the host answers; waiting for nova-compute").Fix("if this lasts, check nova-compute on the host")
+	case inc.KeepOff && !v.poweredOn(inc):
+		d.Why = reason.New("left-off", "an operator found or put the host off, so Lifeboat leaves it off (servers: %s)", inc.Outcome()).
+			Fix("when it is ready, power it on")
 	case verdict.Off:
 		d.Why = reason.New("off", "the host is off (servers: %s)", inc.Outcome()).Fix("when it is ready, run `lifeboat host power %s on`", inc.Host)
 	default:

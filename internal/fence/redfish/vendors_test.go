@@ -112,8 +112,8 @@ func TestOffOnAndOffAgain(t *testing.T) {
 		}
 		r.wire.requests.Store(0)
 		r.fence(t)
-		if n := r.wire.requests.Load(); n != 2 {
-			t.Errorf("a fence took %d requests, want a command and a read", n)
+		if n := r.wire.requests.Load(); n != 3 {
+			t.Errorf("a fence took %d requests, want a read, a command and a read", n)
 		}
 		r.powerOn(t)
 		r.fence(t)

@@ -66,6 +66,8 @@ func (r *run) do(l *line) {
 		l.note(w.SetCellDown(l.word(), health(l) != sim.Up))
 	case "isolate", "reconnect":
 		w.Isolate(l.verb == "isolate")
+	case "slow-listing":
+		r.slow.Store(int64(l.duration("by", 0)))
 	case "lose-reply":
 		w.LoseNextEvacuateReply(true)
 	case "delay-request":

@@ -102,6 +102,12 @@ func (d *daemon) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	_, _ = io.WriteString(sum, req.Method+req.URL.String())
 	time.Sleep(10*time.Millisecond + time.Duration(sum.Sum32()%10_000_000))
 	network := d.run.network
+	if strings.HasSuffix(req.URL.Path, "/servers/detail") {
+		select {
+		case <-time.After(time.Duration(d.run.slow.Load())):
+		case <-req.Context().Done():
+		}
+	}
 	if req.Method == http.MethodGet || strings.HasSuffix(req.URL.Path, "/auth/tokens") {
 		return network.RoundTrip(req)
 	}

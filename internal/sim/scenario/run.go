@@ -54,6 +54,7 @@ type run struct {
 	current atomic.Pointer[daemon]
 	lives   sync.WaitGroup
 	steps   atomic.Int64
+	slow    atomic.Int64
 	killed  chan struct{}
 	// forgot is set once the store has been deleted, and with it the reasons given so far.
 	forgot bool

@@ -91,7 +91,7 @@ func (r *run) addHosts(l *line) {
 func (r *run) addServers(l *line) {
 	spec := sim.ServerSpec{Host: l.str("on"), State: sim.State(l.str("state")), Zone: l.str("pin"), Group: l.str("group"),
 		Image: l.str("image"), Tags: l.list("tags"), Metadata: l.pairs("metadata"), SpawnTime: l.duration("spawn", 0),
-		LocalDisk: l.flag("local"), Locked: l.flag("locked"), LockReason: l.str("lock-reason"), VTPM: l.flag("vtpm"), FailSpawn: l.flag("fail-spawn"),
+		LocalDisk: l.flag("local"), Locked: l.flag("locked"), LockReason: l.str("lock-reason"), VTPM: l.flag("vtpm"), Running: l.flag("running"), FailSpawn: l.flag("fail-spawn"),
 		Flavor: sim.Flavor{RAMMiB: int64(l.int("ram", 0)) << 10, EphemeralGiB: int64(l.int("ephemeral", 0)), Specs: l.pairs("specs")}}
 	if priority := l.str("priority"); priority != "" {
 		spec.Metadata[marks.Native().Priority] = priority
