@@ -5,83 +5,137 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"lifeboat/e2e/harness"
 )
 
-// contender is something that recovers a host. To compare another tool,
-// implement this and give it a series in run.
+// contender is something that recovers a host.
 type contender interface {
-	// watch starts it with no memory of earlier faults, and returns when it is ready for one.
-	watch(ctx context.Context) error
+	// watch starts it with no memory of earlier faults, and returns when it is ready for one on host.
+	watch(ctx context.Context, host string) error
 	// failed is called after the fault. One that finds faults by itself does nothing.
 	failed(ctx context.Context, host string, servers []string) error
-	// stop is safe to call after a watch that failed.
-	stop()
+	// stop fails if it had ended by itself, and is safe to call after a watch that failed.
+	stop() error
 }
 
-// process is a contender whose memory can be measured.
-type process interface {
-	contender
-	pid() int
+// program is a contender that runs as a process.
+type program struct {
+	*harness.Process
+	dir string
+	// prepare writes its files into a new folder.
+	prepare func(dir string) (*harness.Process, error)
+	ready   func(ctx context.Context, host string) error
 }
 
-// lifeboat is the daemon with default detection.
-type lifeboat struct {
-	lab         *harness.Lab
-	binary, dir string
-	daemon      *harness.Daemon
-}
-
-func (l *lifeboat) watch(ctx context.Context) error {
-	dir, err := os.MkdirTemp(l.dir, "")
+func (p *program) watch(ctx context.Context, host string) error {
+	dir, err := os.MkdirTemp(p.dir, "")
 	if err != nil {
 		return err
 	}
-	if l.daemon, err = l.lab.NewDaemon(l.binary, dir, harness.Config{}); err != nil {
+	if p.Process, err = p.prepare(dir); err != nil {
 		return err
 	}
-	if err := l.daemon.Start(); err != nil {
+	if err := p.Start(); err != nil {
 		return err
 	}
-	if err := l.daemon.AwaitWitnesses(ctx, l.lab.Hosts...); err != nil {
-		return errors.Join(err, errors.New(l.daemon.Log()))
+	if err := p.ready(ctx, host); err != nil {
+		return err
+	}
+	return p.running()
+}
+
+func (p *program) running() error {
+	if !p.Running() {
+		return fmt.Errorf("it has ended:\n%s", p.Log())
 	}
 	return nil
 }
 
-func (*lifeboat) failed(context.Context, string, []string) error { return nil }
+func (*program) failed(context.Context, string, []string) error { return nil }
 
-func (l *lifeboat) stop() {
-	if l.daemon != nil {
-		l.daemon.Kill()
+func (p *program) stop() error {
+	if p.Process == nil {
+		return nil
+	}
+	defer p.Kill()
+	return p.running()
+}
+
+func (b bench) lifeboat(create func(dir string) (*harness.Daemon, error)) *program {
+	var daemon *harness.Daemon
+	return &program{
+		dir: b.dir,
+		prepare: func(dir string) (_ *harness.Process, err error) {
+			if daemon, err = create(dir); err != nil {
+				return nil, err
+			}
+			return daemon.Process, nil
+		},
+		ready: func(ctx context.Context, host string) error { return daemon.AwaitWitnesses(ctx, host) },
 	}
 }
 
-func (l *lifeboat) pid() int { return l.daemon.PID() }
+func (b bench) native(config harness.Config) *program {
+	return b.lifeboat(func(dir string) (*harness.Daemon, error) { return b.lab.NewDaemon(b.binary, dir, config) })
+}
+
+func (b bench) dropIn() *program {
+	return b.lifeboat(func(dir string) (*harness.Daemon, error) { return b.lab.NewDropIn(b.binary, dir, nil) })
+}
+
+func (b bench) peerWith(keys harness.Keys) *program {
+	return &program{
+		dir: b.dir,
+		prepare: func(dir string) (*harness.Process, error) {
+			return b.lab.NewPeer(dir, keys, "sh", "-c", "exec "+b.peer)
+		},
+		ready: func(ctx context.Context, _ string) error { return harness.Sleep(ctx, b.peerStart) },
+	}
+}
 
 // bareScript is the floor: told of the fault, it sends every request at once and checks nothing.
-type bareScript struct{ lab *harness.Lab }
+type bareScript struct {
+	lab   *harness.Lab
+	cloud *harness.Cloud
+}
 
-func (bareScript) watch(context.Context) error { return nil }
+// scriptIdles is about as long as Lifeboat takes to get ready, which Nova spends settling.
+const scriptIdles = 5 * time.Second
 
-func (s bareScript) failed(ctx context.Context, host string, servers []string) error {
-	services, err := s.lab.Services(ctx)
-	if err != nil {
+// watch logs in afresh, as Lifeboat does. Nova hands the token on to Glance and
+// Neutron, which are slower with one that they have not seen.
+func (s *bareScript) watch(ctx context.Context, _ string) (err error) {
+	if s.cloud, err = s.lab.Login(ctx); err != nil {
 		return err
 	}
-	if err := s.lab.UpdateService(ctx, services[host], harness.JSON{"forced_down": true, "status": "disabled"}); err != nil {
+	return harness.Sleep(ctx, scriptIdles)
+}
+
+func (s *bareScript) failed(ctx context.Context, host string, servers []string) error {
+	if err := takeOut(ctx, s.cloud, host); err != nil {
 		return err
 	}
 	errs := make([]error, len(servers))
 	var requests sync.WaitGroup
 	for i, id := range servers {
-		requests.Go(func() { errs[i] = s.lab.Act(ctx, id, "evacuate", harness.JSON{}) })
+		requests.Go(func() { errs[i] = s.cloud.Act(ctx, id, "evacuate", harness.JSON{}) })
 	}
 	requests.Wait()
 	return errors.Join(errs...)
 }
 
-func (bareScript) stop() {}
+func (*bareScript) stop() error { return nil }
+
+// takeOut forces a host down and disables it, with a reason that no contender takes for its own.
+func takeOut(ctx context.Context, cloud *harness.Cloud, host string) error {
+	services, err := cloud.Services(ctx)
+	if err != nil {
+		return err
+	}
+	return cloud.UpdateService(ctx, services[host], harness.JSON{"forced_down": true, "status": "disabled", "disabled_reason": "benchmark"})
+}

@@ -10,9 +10,11 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -20,24 +22,45 @@ import (
 )
 
 type options struct {
+	parts           []string
 	faults, servers int
-	idle            time.Duration
+	seed            uint64
+	idle, peerStart time.Duration
+	peer            string
 }
 
 func main() {
 	var o options
-	flag.IntVar(&o.faults, "faults", 5, "faults of each kind")
-	flag.IntVar(&o.servers, "servers", 10, "servers on the host that fails")
+	known := strings.Join(slices.Sorted(maps.Keys(parts)), ",")
+	chosen := flag.String("parts", "", "some of "+known+" (default all; peer only with -peer)")
+	flag.StringVar(&o.peer, "peer", "", "an InstanceHA-compatible `command`, with absolute paths, for sh to exec")
+	flag.DurationVar(&o.peerStart, "peer-start", 3*time.Second, "how long the peer may take to its first poll")
+	flag.IntVar(&o.faults, "faults", 10, "faults for each contender in each part")
+	flag.IntVar(&o.servers, "servers", 10, "servers on the host in the parts moves, hang and memory")
+	flag.Uint64Var(&o.seed, "seed", 1, "seed of the faults' phases")
 	flag.DurationVar(&o.idle, "idle", time.Minute, "how long to watch idle memory")
 	flag.Parse()
-	if o.faults < 1 || o.servers < 1 || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "-faults and -servers must be at least 1, and there are no other arguments")
-		os.Exit(2)
+	o.parts = strings.Split(*chosen, ",")
+	if *chosen == "" {
+		o.parts = slices.DeleteFunc(strings.Split(known, ","), func(name string) bool { return name == "peer" && o.peer == "" })
+	}
+	switch {
+	case o.faults < 1 || o.servers < 1 || flag.NArg() > 0:
+		misused("-faults and -servers must be at least 1, and there are no other arguments")
+	case slices.ContainsFunc(o.parts, func(name string) bool { return parts[name] == nil }):
+		misused("-parts takes some of " + known)
+	case slices.Contains(o.parts, "peer") && o.peer == "":
+		misused("the part peer needs -peer COMMAND")
 	}
 	log.SetFlags(log.Ltime)
 	if err := run(o); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func misused(message string) {
+	fmt.Fprintln(os.Stderr, message)
+	os.Exit(2)
 }
 
 func run(o options) (err error) {
@@ -58,30 +81,27 @@ func run(o options) (err error) {
 		return err
 	}
 
-	b := bench{lab, o}
-	ours := &lifeboat{lab: lab, binary: binary, dir: dir}
-	powerLoss := &series{name: "lifeboat, power loss", by: ours, fault: "crash"}
-	script := &series{name: "script, power loss", by: bareScript{lab}, fault: "crash"}
-	hang := &series{name: "lifeboat, hang", by: ours, fault: "hang"}
-	if err := b.measure(ctx, powerLoss, script, hang); err != nil {
-		return err
-	}
-	rss, err := b.idleRSS(ctx, ours)
-	if err != nil {
-		return err
+	b := bench{lab, binary, dir, o}
+	var all results
+	for _, name := range o.parts {
+		log.Printf("part %s", name)
+		r, partErr := parts[name](b, ctx)
+		if partErr != nil {
+			// What the earlier parts found is still printed.
+			err = fmt.Errorf("part %s: %w", name, partErr)
+			break
+		}
+		all = results{append(all.series, r.series...), append(all.notes, r.notes...), append(all.targets, r.targets...)}
 	}
 
-	fmt.Printf("%d faults of each kind, %d servers, %d hosts\n\n", o.faults, o.servers, len(lab.Hosts))
-	printSeries(os.Stdout, powerLoss, script, hang)
-	fmt.Println()
-	met := printTargets(os.Stdout,
-		target{"power loss to first request, worst", slices.Max(powerLoss.noticed), 3, " s"},
-		target{"hang to first request, worst", slices.Max(hang.noticed), 22, " s"},
-		target{"first request to last guest, median over the script's", median(powerLoss.moved) / median(script.moved), 1.2, "x"},
-		target{"idle memory (RSS), highest", rss, 37, " MiB"},
-	)
-	if !met {
-		return errors.New("a target was missed")
+	fmt.Printf("%d hosts, seed %d\n\n", len(lab.Hosts), o.seed)
+	printSeries(os.Stdout, all.series...)
+	for _, note := range all.notes {
+		fmt.Println(note)
 	}
-	return nil
+	fmt.Println()
+	if !printTargets(os.Stdout, all.targets...) {
+		err = errors.Join(err, errors.New("a target was missed"))
+	}
+	return err
 }

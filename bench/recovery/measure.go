@@ -4,70 +4,107 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"lifeboat/e2e/harness"
 )
 
-// heartbeat is Nova's report interval. Faults fall anywhere in it.
+// heartbeat is Nova's report interval.
 const heartbeat = 10 * time.Second
-
-type bench struct {
-	lab *harness.Lab
-	options
-}
 
 // series is one contender's results for one kind of fault, in seconds.
 type series struct {
 	name  string
 	by    contender
-	fault string // a command of the lab
+	fault string        // a command of the lab
+	poll  time.Duration // of a contender that looks less often than hosts report
 
+	servers int
 	noticed []float64 // fault to first evacuate request
 	moved   []float64 // first request to last guest started
 }
 
-// measure interleaves the series, and changes their order each round, so that
-// a busy moment or a cold cache favours none.
-func (b bench) measure(ctx context.Context, all ...*series) error {
-	for round := range b.faults {
-		host := b.lab.Hosts[round%len(b.lab.Hosts)]
+// phase is where a fault falls, as shares of the two periods.
+type phase struct{ heartbeat, poll float64 }
+
+// phases draws one from each nth of both periods, in random order, so that a
+// mean of few faults owes little to luck.
+func phases(seed uint64, n int) []phase {
+	random := rand.New(rand.NewPCG(seed, 0))
+	heartbeats, polls := random.Perm(n), random.Perm(n)
+	within := func(nth int) float64 { return (float64(nth) + random.Float64()) / float64(n) }
+	all := make([]phase, n)
+	for i := range all {
+		all[i] = phase{within(heartbeats[i]), within(polls[i])}
+	}
+	return all
+}
+
+// measure interleaves the series, and changes their order each round, so that a
+// busy moment favours none. All get the same phases.
+func (b bench) measure(ctx context.Context, st stage, rounds int, all ...*series) error {
+	// Nova's processes load code and open connections at their first evacuation.
+	if err := b.trial(ctx, st, &series{by: &bareScript{lab: b.lab}, fault: "crash"}, phase{}); err != nil {
+		return fmt.Errorf("warm up: %w", err)
+	}
+	for round, p := range phases(b.seed, rounds) {
 		for i := range all {
 			s := all[(round+i)%len(all)]
-			if err := b.trial(ctx, s, host); err != nil {
+			if err := b.trial(ctx, st, s, p); err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)
 			}
-			log.Printf("%d/%d %s: first request after %.2f s, last guest %.2f s later", round+1, b.faults, s.name, s.noticed[round], s.moved[round])
+			log.Printf("%d/%d %s: first request after %.2f s, last guest %.2f s later", round+1, rounds, s.name, s.noticed[round], s.moved[round])
 		}
 	}
 	return nil
 }
 
-// prepare leaves one host with servers, every other host empty, and the contender watching.
-func (b bench) prepare(ctx context.Context, c contender, host string) ([]string, error) {
-	if err := b.lab.Reset(ctx); err != nil {
-		return nil, err
-	}
-	servers, err := b.lab.Boot(ctx, b.servers, host)
-	if err != nil {
-		return nil, err
-	}
-	return servers, c.watch(ctx)
-}
-
-func (b bench) trial(ctx context.Context, s *series, host string) error {
-	defer s.by.stop()
-	servers, err := b.prepare(ctx, s.by, host)
+func (b bench) trial(ctx context.Context, st stage, s *series, p phase) error {
+	host, servers, err := st.set(ctx)
 	if err != nil {
 		return err
 	}
-	if err := harness.Sleep(ctx, rand.N(heartbeat)); err != nil {
+	err = b.recoverOnce(ctx, s, p, host, servers)
+	if process, ok := s.by.(*program); ok && err != nil && process.Process != nil && process.Running() {
+		err = fmt.Errorf("%w\nits log:\n%s", err, process.Log())
+	}
+	if err := errors.Join(err, s.by.stop()); err != nil {
+		return err
+	}
+	// A host that restarts before Nova has ended its records would spoil the next trial.
+	return harness.Await(ctx, time.Minute, func() error {
+		now, err := b.lab.Servers(ctx)
+		if slices.ContainsFunc(servers, func(id string) bool { return now[id].Status != "ACTIVE" || now[id].Host == host }) {
+			return fmt.Errorf("not every server is active elsewhere: %v (%w)", now, err)
+		}
+		return nil
+	})
+}
+
+// awaitPhase starts the contender, and returns at the moment for the fault.
+func (s *series) awaitPhase(ctx context.Context, p phase, host string) error {
+	before, after := time.Duration(0), time.Duration(p.heartbeat*float64(heartbeat))
+	if s.poll > 0 {
+		// Its polls count from its start, so moving the start sets the two phases apart.
+		before, after = after, time.Duration(p.poll*float64(s.poll))
+	}
+	if err := harness.Sleep(ctx, before); err != nil {
+		return err
+	}
+	if err := s.by.watch(ctx, host); err != nil {
+		return err
+	}
+	return harness.Sleep(ctx, after)
+}
+
+func (b bench) recoverOnce(ctx context.Context, s *series, p phase, host string, servers []string) error {
+	began := time.Now()
+	if err := s.awaitPhase(ctx, p, host); err != nil {
 		return err
 	}
 	// The lab's own start-up counts against the contender.
@@ -81,8 +118,8 @@ func (b bench) trial(ctx context.Context, s *series, host string) error {
 
 	// Only the log is read meanwhile: asking Nova would slow what is being timed.
 	var requests, starts harness.Events
-	err = harness.Await(ctx, 5*time.Minute, func() error {
-		events, err := b.lab.Events(failedAt)
+	err := harness.Await(ctx, 5*time.Minute, func() error {
+		events, err := b.lab.Events(began)
 		if err != nil {
 			return err
 		}
@@ -96,35 +133,11 @@ func (b bench) trial(ctx context.Context, s *series, host string) error {
 	if err != nil {
 		return err
 	}
+	if requests[0].At.Before(failedAt) {
+		return fmt.Errorf("a server was evacuated before the fault: %s", requests[0])
+	}
+	s.servers = len(servers)
 	s.noticed = append(s.noticed, requests[0].At.Sub(failedAt).Seconds())
 	s.moved = append(s.moved, starts[len(starts)-1].At.Sub(requests[0].At).Seconds())
-	// A host that restarts before Nova has ended its records would spoil the next trial.
-	return harness.Await(ctx, time.Minute, func() error {
-		now, err := b.lab.Servers(ctx)
-		if slices.ContainsFunc(servers, func(id string) bool { return now[id].Status != "ACTIVE" || now[id].Host == host }) {
-			return fmt.Errorf("not every server is active elsewhere: %v (%w)", now, err)
-		}
-		return nil
-	})
-}
-
-// idleRSS returns the most memory, in MiB, that p held while it watched a healthy cloud.
-func (b bench) idleRSS(ctx context.Context, p process) (float64, error) {
-	defer p.stop()
-	if _, err := b.prepare(ctx, p, b.lab.Hosts[0]); err != nil {
-		return 0, err
-	}
-	if err := harness.Sleep(ctx, b.idle); err != nil {
-		return 0, err
-	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid()))
-	if err != nil {
-		return 0, err
-	}
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kib float64
-	if _, err := fmt.Sscan(peak, &kib); err != nil {
-		return 0, fmt.Errorf("read VmHWM: %w", err)
-	}
-	return kib / 1024, nil
+	return nil
 }

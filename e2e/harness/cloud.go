@@ -16,6 +16,7 @@ import (
 // Cloud is an admin's view of the lab. It shares no code with Lifeboat's adapter.
 type Cloud struct {
 	Keystone *gophercloud.ServiceClient
+	Glance   *gophercloud.ServiceClient
 	nova     *gophercloud.ServiceClient
 }
 
@@ -37,7 +38,8 @@ func connect(ctx context.Context, authURL, password string) (*Cloud, error) {
 		return nil, err
 	}
 	nova.Microversion = "2.87"
-	return &Cloud{Keystone: &gophercloud.ServiceClient{ProviderClient: provider, Endpoint: authURL + "/"}, nova: nova}, nil
+	glance, err := openstack.NewImageV2(provider, gophercloud.EndpointOpts{})
+	return &Cloud{Keystone: &gophercloud.ServiceClient{ProviderClient: provider, Endpoint: authURL + "/"}, Glance: glance, nova: nova}, err
 }
 
 // JSON is the body of a request.
@@ -121,10 +123,11 @@ func (c *Cloud) deleteServers(ctx context.Context) error {
 	return err
 }
 
-// enableHosts returns nil once all are in service.
-func (c *Cloud) enableHosts(ctx context.Context) error {
+// EnableHosts takes a step towards putting hosts in service, and returns nil once they are.
+func (c *Cloud) EnableHosts(ctx context.Context, hosts ...string) error {
 	services, err := c.Services(ctx)
-	for _, s := range services {
+	for _, host := range hosts {
+		s := services[host]
 		if !s.InService() {
 			err = errors.Join(err, fmt.Errorf("not in service: %+v", s))
 		}

@@ -13,48 +13,66 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"lifeboat/internal/compute"
 	"lifeboat/internal/fence"
 )
 
-// Build compiles the lifeboat binary into dir and returns its path.
+// Build compiles the lifeboat binary into dir, where any user can run it, and returns its path.
 func (l *Lab) Build(ctx context.Context, dir string) (string, error) {
 	binary := filepath.Join(dir, "lifeboat")
 	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/lifeboat")
 	cmd.Dir, cmd.Env = l.root, append(os.Environ(), "CGO_ENABLED=0")
-	_, err := output(cmd)
-	return binary, err
+	if _, err := output(cmd); err != nil {
+		return "", err
+	}
+	return binary, errors.Join(os.Chmod(dir, 0o711), os.Chmod(binary, 0o755))
 }
 
 // Config is how a lifeboat.yaml differs from one with defaults, shared storage
 // everywhere and a fence device for each host.
 type Config struct {
-	LocalDisks bool     // no host shares its instance disks
-	Recover    string   // the inside of compute.recover, such as "parallel: 2"
-	Unfenced   []string // hosts with no fence device
+	LocalDisks  bool          // no host shares its instance disks
+	TwoNetworks bool          // each host's second address is probed too
+	KdumpWait   time.Duration // if set, kdump packets are heard on the second network
+	Detect      string        // the inside of compute.detect, such as "silent_for: 3s"
+	Recover     string        // the inside of compute.recover, such as "parallel: 2"
+	Unfenced    []string      // hosts with no fence device
+	ByAgent     []string      // hosts that fence_ipmilan fences
 }
 
-// Daemon is `lifeboat run` with its files, which outlast a restart.
+// Daemon is Lifeboat with its files, which outlast a restart.
 type Daemon struct {
+	*Process
+	// HTTP is the address of its health paths and metrics.
+	HTTP string
+
 	lab         *Lab
 	binary, dir string
-	metrics     string
-
-	cmd    *exec.Cmd
-	exited chan struct{}
+	flags       []string // of every command
 }
 
-// NewDaemon writes a configuration into dir, which must have a short path. It starts nothing.
-func (l *Lab) NewDaemon(binary, dir string, config Config) (*Daemon, error) {
+func (l *Lab) newDaemon(binary, dir string) (*Daemon, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{lab: l, binary: binary, dir: dir, metrics: listener.Addr().String()}
-	return d, errors.Join(listener.Close(), d.Configure(config))
+	return &Daemon{lab: l, binary: binary, dir: dir, HTTP: listener.Addr().String()}, listener.Close()
+}
+
+// NewDaemon prepares `lifeboat run` in dir, which must have a short path. It starts nothing.
+func (l *Lab) NewDaemon(binary, dir string, config Config) (*Daemon, error) {
+	d, err := l.newDaemon(binary, dir)
+	if err != nil {
+		return nil, err
+	}
+	d.flags = []string{"-c", d.ConfigFile()}
+	d.Process = &Process{dir: dir, argv: append([]string{binary, "run"}, d.flags...), env: []string{
+		"OS_CLIENT_CONFIG_FILE=" + filepath.Join(l.Dir, "clouds.yaml"),
+		"OS_CLIENT_SECURE_FILE=" + filepath.Join(l.Dir, "secure.yaml"),
+	}}
+	return d, d.Configure(config)
 }
 
 // ConfigFile is the path of lifeboat.yaml.
@@ -67,111 +85,38 @@ func (d *Daemon) StoreDir() string { return filepath.Join(d.dir, "store") }
 func (d *Daemon) Configure(config Config) error {
 	password := filepath.Join(d.dir, "bmc-password")
 	var b strings.Builder
-	fmt.Fprintf(&b, "store: file://%s\nsocket: %s/socket\nmetrics: %s\nfencing:\n", d.StoreDir(), d.dir, d.metrics)
+	var second []string
+	fmt.Fprintf(&b, "store: file://%s\nsocket: %s/socket\nmetrics: %s\nfencing:\n", d.StoreDir(), d.dir, d.HTTP)
 	for i, host := range d.lab.Hosts {
+		second = append(second, fmt.Sprintf("%s: [%s]", host, d.lab.secondNetwork(101+i)))
+		agent := "ipmi"
+		if slices.Contains(config.ByAgent, host) {
+			agent = `fence_ipmilan, options: {lanplus: "1"}`
+		}
 		if !slices.Contains(config.Unfenced, host) {
-			fmt.Fprintf(&b, "  %s: {agent: ipmi, address: \"127.0.0.1:%d\", username: admin, password_file: %s}\n",
-				host, d.lab.portBase+101+i, password)
+			fmt.Fprintf(&b, "  %s: {agent: %s, address: \"127.0.0.1:%d\", username: admin, password_file: %s}\n",
+				host, agent, d.lab.portBase+101+i, password)
 		}
 	}
-	b.WriteString("compute:\n  cloud: overcloud\n")
+	addresses := "addresses: {" + strings.Join(second, ", ") + "}"
+	fmt.Fprintf(&b, "compute:\n  cloud: overcloud\n  detect: {%s}\n  recover: {%s}\n", config.Detect, config.Recover)
 	if !config.LocalDisks {
 		b.WriteString("  shared_storage: [all]\n")
 	}
-	if config.Recover != "" {
-		fmt.Fprintf(&b, "  recover: {%s}\n", config.Recover)
+	if config.TwoNetworks {
+		fmt.Fprintf(&b, "  probe: {%s}\n", addresses)
+	}
+	if config.KdumpWait > 0 {
+		fmt.Fprintf(&b, "  kdump: {listen: \"%s:7410\", wait: %s, %s}\n", d.lab.secondNetwork(1), config.KdumpWait, addresses)
 	}
 	return errors.Join(
 		os.WriteFile(password, []byte(d.lab.Password+"\n"), 0o600),
 		os.WriteFile(d.ConfigFile(), []byte(b.String()), 0o600))
 }
 
-func (d *Daemon) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, d.binary, append(args, "-c", d.ConfigFile())...)
-	cmd.Dir = d.dir
-	// The caller's own cloud must not leak in.
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "OS_") }),
-		"OS_CLIENT_CONFIG_FILE="+filepath.Join(d.lab.Dir, "clouds.yaml"),
-		"OS_CLIENT_SECURE_FILE="+filepath.Join(d.lab.Dir, "secure.yaml"))
-	return cmd
-}
-
-// Start starts the daemon, which dies with the calling process.
-func (d *Daemon) Start() error {
-	log, err := os.OpenFile(filepath.Join(d.dir, "log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	cmd := d.command(context.Background(), "run")
-	cmd.Stdout, cmd.Stderr = log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	d.cmd, d.exited = cmd, exited
-	go func() {
-		_ = cmd.Wait() // the result is in cmd.ProcessState
-		close(exited)
-	}()
-	return nil
-}
-
-// Running reports whether the daemon was started and has not exited.
-func (d *Daemon) Running() bool {
-	select {
-	case <-d.exited:
-		return false
-	default:
-		return d.cmd != nil
-	}
-}
-
-// PID is the process of the last Start.
-func (d *Daemon) PID() int { return d.cmd.Process.Pid }
-
-// Signal signals the daemon.
-func (d *Daemon) Signal(signal syscall.Signal) error { return d.cmd.Process.Signal(signal) }
-
-// Kill ends the daemon with SIGKILL, if it runs.
-func (d *Daemon) Kill() {
-	if d.Running() {
-		_ = d.Signal(syscall.SIGKILL) // fails only if it has just exited
-		<-d.exited
-	}
-}
-
-// Terminate sends SIGTERM, and fails unless the daemon exits with 0 in the time that service managers allow.
-func (d *Daemon) Terminate() error {
-	const grace = 30 * time.Second
-	defer d.Kill()
-	if err := d.Signal(syscall.SIGTERM); err != nil {
-		return err
-	}
-	select {
-	case <-d.exited:
-	case <-time.After(grace):
-		return fmt.Errorf("lifeboat still ran %s after SIGTERM", grace)
-	}
-	if !d.cmd.ProcessState.Success() {
-		return fmt.Errorf("after SIGTERM lifeboat ended with %s", d.cmd.ProcessState)
-	}
-	return nil
-}
-
-// Log returns what the daemon has written, over all its starts.
-func (d *Daemon) Log() string {
-	data, err := os.ReadFile(filepath.Join(d.dir, "log"))
-	if err != nil {
-		return err.Error()
-	}
-	return string(data)
-}
-
 // Command runs another lifeboat command against the daemon and returns its output.
 func (d *Daemon) Command(ctx context.Context, args ...string) (string, error) {
-	return output(d.command(ctx, args...))
+	return output(d.command(ctx, slices.Concat([]string{d.binary}, args, d.flags)))
 }
 
 // AwaitWitnesses waits until every witness has been seen working for the hosts,

@@ -77,8 +77,13 @@ func (l *Lab) attach(ctx context.Context) error {
 	for n := 1; n <= hosts; n++ {
 		l.Hosts = append(l.Hosts, fmt.Sprintf("compute-%02d.example.test", n))
 	}
-	l.Cloud, err = connect(ctx, l.AuthURL(), l.Password)
+	l.Cloud, err = l.Login(ctx)
 	return err
+}
+
+// Login returns a view of the lab with a token that no service has seen.
+func (l *Lab) Login(ctx context.Context) (*Cloud, error) {
+	return connect(ctx, l.AuthURL(), l.Password)
 }
 
 // Close takes down a lab that OpenLab brought up. Stop every Daemon first: the
@@ -100,9 +105,23 @@ func (l *Lab) Run(ctx context.Context, args ...string) error {
 }
 
 func (l *Lab) run(ctx context.Context, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, filepath.Join(l.root, "lab", "openstack-lab"), args...)
+	cmd := exec.CommandContext(ctx, l.script(), args...)
 	cmd.Env = append(os.Environ(), "LAB_DIR="+l.Dir)
 	return output(cmd)
+}
+
+func (l *Lab) script() string { return filepath.Join(l.root, "lab", "openstack-lab") }
+
+// secondNetwork returns an address on it: 1 is this machine's, and 100+N is host N's.
+func (l *Lab) secondNetwork(last int) string {
+	return fmt.Sprintf("198.19.%d.%d", l.portBase/100%256, last)
+}
+
+// KdumpSender prepares the real fence_kdump_send, as a host's crash kernel
+// would run it, to send from the host's second address.
+func (l *Lab) KdumpSender(dir, host string) *Process {
+	return &Process{dir: dir, env: []string{"LAB_DIR=" + l.Dir},
+		argv: []string{l.script(), "exec", host, "/usr/libexec/fence-agents/fence_kdump_send", l.secondNetwork(1)}}
 }
 
 // Boot starts servers on a host and returns their IDs. Options are those of the lab's boot command.
@@ -137,7 +156,7 @@ func (l *Lab) Reset(ctx context.Context) error {
 	if err := Await(ctx, 2*time.Minute, func() error { return l.deleteServers(ctx) }); err != nil {
 		return err
 	}
-	return Await(ctx, 2*time.Minute, func() error { return l.enableHosts(ctx) })
+	return Await(ctx, 2*time.Minute, func() error { return l.EnableHosts(ctx, l.Hosts...) })
 }
 
 func (l *Lab) agentsStarted() error {
