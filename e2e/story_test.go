@@ -28,13 +28,21 @@ type story struct {
 
 func begin(t *testing.T, config harness.Config) story {
 	t.Helper()
+	s := prepare(t, func(binary, dir string) (*harness.Daemon, error) { return lab.NewDaemon(binary, dir, config) })
+	check(t, s.daemon.Start())
+	return s
+}
+
+// prepare leaves it to the caller to start the daemon.
+func prepare(t *testing.T, create func(binary, dir string) (*harness.Daemon, error)) story {
+	t.Helper()
 	path, err := binary()
 	check(t, err)
 	check(t, lab.Reset(t.Context()))
 	began := time.Now()
 	dir, err := os.MkdirTemp("", "lifeboat") // t.TempDir is too long for a socket
 	check(t, err)
-	daemon, err := lab.NewDaemon(path, dir, config)
+	daemon, err := create(path, dir)
 	check(t, err)
 	s := story{t, daemon}
 	t.Cleanup(func() {
@@ -49,7 +57,6 @@ func begin(t *testing.T, config harness.Config) story {
 			t.Logf("events:\n%s\nstatus (%v):\n%s\nlog:\n%s", s.events(began), err, status, daemon.Log())
 		}
 	})
-	check(t, daemon.Start())
 	return s
 }
 
@@ -214,7 +221,7 @@ func (s story) neverTwo(events harness.Events) {
 	runsOn := map[string]string{}
 	for _, e := range events {
 		switch e.Name {
-		case "power-off":
+		case "power-off", "panic":
 			for id, host := range runsOn {
 				if host == e.Host {
 					delete(runsOn, id)
