@@ -67,6 +67,7 @@ type Controller struct {
 	layout      *layout
 	pauses      map[string]Pause
 	history     []pastIncident
+	flying      int // moves in flight that are not stuck
 	catalog     move.Catalog
 	claimed     map[string]bool // the spares of open incidents
 	fenceStarts []time.Time     // within the policy's window

@@ -17,6 +17,7 @@ import (
 func (c *Controller) record(now time.Time, changes []change) error {
 	var writes []store.Record
 	history := c.history
+	var news []change
 	for _, ch := range changes {
 		h, inc := ch.host, ch.incident
 		if !inc.FencedAt.IsZero() && inc.Adopted.IsZero() && !slices.ContainsFunc(h.failures, inc.FencedAt.Equal) && now.Sub(inc.FencedAt) < time.Hour {
@@ -26,9 +27,9 @@ func (c *Controller) record(now time.Time, changes []change) error {
 		case !inc.Closed.IsZero():
 			var more []store.Record
 			more, history = archive(history, inc)
-			writes = append(writes, more...)
+			writes, news = append(writes, more...), append(news, ch)
 		case h.stored == nil || !reflect.DeepEqual(*h.stored, inc):
-			writes = append(writes, encode(kindIncident, inc.ID, inc))
+			writes, news = append(writes, encode(kindIncident, inc.ID, inc)), append(news, ch)
 		}
 	}
 	memos := map[*host]memo{}
@@ -55,9 +56,11 @@ func (c *Controller) record(now time.Time, changes []change) error {
 	for h, m := range memos {
 		h.memo = m
 	}
+	for _, ch := range news {
+		c.announce(ch.host.stored, ch.incident)
+	}
 	for _, ch := range changes {
 		h := ch.host
-		c.announce(h.stored, ch.incident)
 		h.incident, h.stored, h.unopened = &ch.incident, &ch.incident, nil
 		if !ch.incident.Closed.IsZero() {
 			h.incident, h.stored, h.survey, h.proofHeld = nil, nil, nil, time.Time{}

@@ -166,6 +166,7 @@ func (c *Controller) decide(now time.Time) []change {
 	env := c.moveEnv(now)
 	var changes []change
 	clear(c.claimed)
+	c.flying = 0
 	c.fenceStarts = slices.DeleteFunc(c.fenceStarts, func(t time.Time) bool { return now.Sub(t) >= c.settings.Policy.Recover.FenceWindow })
 	for _, h := range c.sorted {
 		h.inbound = 0
@@ -174,6 +175,9 @@ func (c *Controller) decide(now time.Time) []change {
 	}
 	for _, h := range c.sorted {
 		for _, m := range h.moves() {
+			if m.Status == move.Moving && now.Sub(m.Tracking.SentAt) <= env.Policy.Timeout {
+				c.flying++
+			}
 			for _, name := range m.BoundFor() {
 				if dest := c.hosts[name]; dest != nil {
 					dest.inbound++
