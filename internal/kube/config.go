@@ -37,6 +37,7 @@ type Config struct {
 	// Token, if set, is used in place of TokenFile, which is read for each request
 	// because Kubernetes rotates it. Without CAFile the machine's authorities count.
 	Token, TokenFile, CAFile string
+	Transport                http.RoundTripper // replaces the network, and CAFile with it
 }
 
 // InCluster returns the configuration of a pod's service account, or false outside a pod.
@@ -64,13 +65,17 @@ func New(cfg Config) (*Client, error) {
 	if err := errors.Join(serverErr, tokenErr, caErr); err != nil {
 		return nil, err
 	}
-	c.http = &http.Client{
-		Transport: &http.Transport{ // with no proxy, whatever the environment says
+	transport := cfg.Transport
+	if transport == nil {
+		transport = &http.Transport{ // with no proxy, whatever the environment says
 			DialContext:            dial.New(connectTimeout).DialContext,
 			TLSClientConfig:        &tls.Config{RootCAs: roots},
 			IdleConnTimeout:        idleTimeout,
 			MaxResponseHeaderBytes: maxHeader,
-		},
+		}
+	}
+	c.http = &http.Client{
+		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       requestTimeout,
 	}
