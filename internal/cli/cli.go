@@ -62,7 +62,8 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	a.printError(err)
 	_, usage := errors.AsType[usageError](err)
-	if _, invalid := errors.AsType[config.Problems](err); usage || invalid {
+	_, foreign := errors.AsType[foreignError](err)
+	if _, invalid := errors.AsType[config.Problems](err); usage || invalid && !foreign {
 		return exitUsage
 	}
 	return exitFailure
@@ -90,6 +91,8 @@ func (a *app) root() *cobra.Command {
 		a.pauseCommand(),
 		a.resumeCommand(),
 		a.hostCommand(),
+		a.asCommand(),
+		a.importCommand(),
 		a.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()
@@ -126,7 +129,11 @@ func (a *app) file() string {
 }
 
 func (a *app) client() (*api.Client, error) {
-	socket, err := config.Socket(a.file())
+	file, err := a.daemonFile()
+	if err != nil {
+		return nil, err
+	}
+	socket, err := config.Socket(file)
 	if err != nil {
 		return nil, err
 	}

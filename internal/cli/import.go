@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"lifeboat/internal/dropin/instanceha"
+	"lifeboat/internal/reason"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	var given instanceha.Source
+	var secretsDir string
+	cmd := &cobra.Command{
+		Use:   "instanceha",
+		Short: "Print the lifeboat.yaml that equals InstanceHA's files and variables",
+		Long: "Print the lifeboat.yaml that equals InstanceHA's files and variables, with what will behave differently as comments.\n" +
+			"-c names InstanceHA's config.yaml. No secret is printed.",
+		Example:           "  lifeboat import instanceha -c config.yaml --fencing fencing.yaml --secrets-dir /etc/lifeboat/secrets > lifeboat.yaml",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(*cobra.Command, []string) error {
+			// A variable may name a file that InstanceHA did without. A flag is a slip.
+			for _, path := range []string{a.configFile, given.Clouds, given.Secure, given.Fencing} {
+				if _, err := os.Stat(path); path != "" && err != nil {
+					return usagef("%v; correct the path", err)
+				}
+			}
+			src := a.instanceHA()
+			src.Clouds, src.Secure = cmp.Or(given.Clouds, src.Clouds), cmp.Or(given.Secure, src.Secure)
+			src.Fencing, src.Cloud = cmp.Or(given.Fencing, src.Fencing), cmp.Or(given.Cloud, src.Cloud)
+			imported, err := instanceha.Import(src, secretsDir)
+			if err != nil {
+				return err
+			}
+			return result(a, imported, func(w io.Writer) {
+				printComments(w, "Needs attention:", imported.Warnings)
+				printComments(w, "What differs from InstanceHA:", imported.Differences)
+				fmt.Fprint(w, imported.Config)
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&given.Fencing, "fencing", "", "fencing.yaml `FILE` (default $FENCING_CONFIG_PATH)")
+	flags.StringVar(&given.Clouds, "clouds", "", "clouds.yaml `FILE` (default $CLOUDS_CONFIG_PATH)")
+	flags.StringVar(&given.Secure, "secure", "", "secure.yaml `FILE` (default $SECURE_CONFIG_PATH)")
+	flags.StringVar(&given.Cloud, "cloud", "", "the cloud's `NAME` (default $OS_CLOUD, else overcloud)")
+	flags.StringVar(&secretsDir, "secrets-dir", "", "write the BMCs' passwords and tokens into `DIR`, overwriting nothing")
+	group := &cobra.Command{Use: "import", Short: "Translate another tool's settings into a lifeboat.yaml"}
+	group.AddCommand(a.addYes(cmd))
+	return group
+}
+
+const commentWidth = 100
+
+// printComments prints a list as YAML comments, which no text in it can end.
+func printComments(w io.Writer, title string, list []reason.Reason) {
+	if len(list) == 0 {
+		return
+	}
+	printLine(w, "# %s", title)
+	for _, r := range list {
+		line := "# -"
+		for word := range strings.FieldsSeq(r.String()) {
+			if len(line)+len(word) >= commentWidth && len(line) > len("# -") {
+				printLine(w, "%s", line)
+				line = "#  "
+			}
+			line += " " + word
+		}
+		printLine(w, "%s", line)
+	}
+	fmt.Fprintln(w)
+}
