@@ -43,6 +43,9 @@ type host struct {
 	plannedFor     recovery.Work
 	surveyEnded    time.Time
 	surveyedBack   bool // it asked what restarting in place needs
+	// outage is set from when the host is lost until its servers have been read,
+	// which may be only after it has returned, if Nova was down too.
+	outage *outage
 	// unopened holds the servers of a failed host that has no incident yet.
 	unopened []move.Move
 
@@ -54,6 +57,12 @@ type host struct {
 	why      reason.Reason
 	since    time.Time
 	troubled string // the code of the device trouble last logged
+}
+
+type outage struct {
+	began time.Time
+	// lastBeat is on Nova's clock.
+	lastBeat time.Time
 }
 
 func (h *host) flags() inventory.Flags { return h.Heartbeat.Row.Flags }

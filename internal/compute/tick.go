@@ -171,6 +171,11 @@ func (c *Controller) decide(now time.Time) []change {
 	for _, h := range c.sorted {
 		h.inbound = 0
 		c.claim(h.incident)
+		if h.incident != nil || !h.Hold.IsZero() {
+			h.outage = nil
+		} else if h.survey == nil && h.outage == nil && c.lost(now, h) {
+			h.outage = &outage{began: h.Verdict.Quiet, lastBeat: h.Heartbeat.Row.UpdatedAt}
+		}
 		c.track(env, h)
 	}
 	for _, h := range c.sorted {
@@ -218,6 +223,12 @@ func (c *Controller) track(env move.Env, h *host) {
 	h.tracked = true
 	if h.incident == nil {
 		h.unopened = move.Track(env, nil, h.survey, time.Time{})
+		if h.outage != nil && !h.Dark() {
+			h.unopened = move.Recall(h.unopened, h.survey, h.outage.lastBeat)
+		}
+		if !recovery.Matters(h.unopened, 0) {
+			h.outage = nil
+		}
 		return
 	}
 	inc := *h.incident
@@ -238,7 +249,11 @@ func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, 
 		inc = recovery.Adopt(now, now.Add(policy.Move.LateRequests), h.Name, policy.Dialect.Read(h.flags()), h.flags().ForcedDown)
 		h.survey, h.unopened = nil, nil
 	case c.lost(now, h) && h.survey != nil && now.Sub(h.surveyEnded) < downSurveyEvery && recovery.Matters(h.unopened, h.inbound):
-		inc = recovery.Open(now, h.Verdict.Quiet, h.Name, reason.New("fell-silent", "last sign of life"))
+		began := h.Verdict.Quiet
+		if h.outage != nil {
+			began = h.outage.began
+		}
+		inc = recovery.Open(now, began, h.Name, reason.New("fell-silent", "last sign of life"))
 		inc.Servers = append(inc.Servers, h.unopened...)
 	default:
 		return inc, false
@@ -251,7 +266,7 @@ func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, 
 // free to be fenced: its servers must be restarted all the same if it returns.
 func (c *Controller) lost(now time.Time, h *host) bool {
 	unheard := h.Unheard() && now.Sub(h.Verdict.Quiet) > c.settings.Policy.Detect.SilentFor+dueSoon
-	return h.Verdict.State == detect.Failed || h.Heartbeat.Known && h.Hold.IsZero() && (h.Verdict.Off || unheard)
+	return h.Verdict.State == detect.Failed || h.outage != nil || h.Heartbeat.Known && h.Hold.IsZero() && (h.Verdict.Off || unheard)
 }
 
 func (h *host) surveyedSince(t time.Time) bool { return h.survey != nil && !h.survey.Began.Before(t) }

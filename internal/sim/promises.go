@@ -52,6 +52,12 @@ func (w *World) Waive(name string, waived bool) error {
 	return w.onHost(name, func(h *host) { h.waived = waived })
 }
 
+// AllowStoppedMoves makes a stopped server something to move, as an operator can ask.
+func (w *World) AllowStoppedMoves() {
+	defer w.enter()()
+	w.movesStopped = true
+}
+
 func (w *World) violate(promise int, h *host, format string, args ...any) {
 	text := fmt.Sprintf("promise %d: ", promise) + fmt.Sprintf(format, args...)
 	w.violations = append(w.violations, text)
@@ -116,13 +122,13 @@ func (w *World) checkPowerOff(h *host) {
 		w.violate(3, h, "%s is powered off while its guests run", h.name())
 	case h.alive():
 		w.violate(2, h, "%s is powered off while it is alive", h.name())
-	case !h.holdsGuests() && !awaited && !slices.ContainsFunc(h.servers, (*server).stranded):
+	case !h.holdsGuests() && !awaited && (!w.movesStopped || len(h.servers) == 0) && !slices.ContainsFunc(h.servers, (*server).stranded):
 		w.violate(3, h, "%s is powered off with nothing to move", h.name())
 	}
 }
 
 func (w *World) checkPowerOn(h *host) {
-	if i := slices.IndexFunc(h.outbound, (*rebuild).live); i >= 0 && !h.powered && !h.waived {
+	if i := slices.IndexFunc(h.outbound, func(r *rebuild) bool { return r.live() && r.server.state != Deleted }); i >= 0 && !h.powered && !h.waived {
 		w.violate(3, h, "%s is powered on while %s is still moving from it", h.name(), h.outbound[i].server.spec.Name)
 	}
 }

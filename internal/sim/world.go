@@ -78,8 +78,9 @@ type World struct {
 	loseReply      bool
 	evacuateDelay  time.Duration
 
-	events     []Event
-	violations []string
+	events       []Event
+	violations   []string
+	movesStopped bool
 }
 
 // New returns a cloud with no hosts. Under synctest, call it inside the bubble.

@@ -86,6 +86,9 @@ type Tracking struct {
 	BusySince time.Time `json:"busy_since,omitzero"`
 	// Nudges counts the starts, reboots or stops sent since Status last changed.
 	Nudges int `json:"nudges,omitempty"`
+	// StoppedAfter is set, on Nova's clock, for a server found stopped after its host's
+	// outage. It was running if Nova itself stopped it after this.
+	StoppedAfter time.Time `json:"stopped_after,omitzero"`
 	// StopAsked means that its owner asked for a stop that the dead host cannot carry out.
 	StopAsked bool `json:"stop_asked,omitempty"`
 	// Unlocks counts the requests to remove another tool's lock.

@@ -46,6 +46,19 @@ func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
 	return moves, commands
 }
 
+// Recall returns the moves of a host that was first surveyed after its return,
+// when Nova may already have marked its dead guests as stopped. Settle tells
+// those from the rest by their actions.
+func Recall(moves []Move, sv *Survey, lastBeat time.Time) []Move {
+	moves = slices.Clone(moves)
+	for i := range moves {
+		if m, s := &moves[i], sv.Servers[moves[i].ServerID]; s.State == inventory.Stopped && s.UpdatedAt.After(lastBeat) {
+			m.WasRunning, m.Tracking.StoppedAfter = true, lastBeat
+		}
+	}
+	return moves
+}
+
 func (e Env) settle(m *Move, status Status, why reason.Reason) {
 	m.set(e.Now, status, why)
 	m.Tracking.Settled = true
@@ -93,6 +106,9 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 		e.settle(m, Left, reason.New("state", "it is %s", s.State))
 	case ownerStopped(actions) && s.State != inventory.Active:
 		e.settle(m, Left, reason.New("stopped", "its owner stopped it"))
+	case !nudged && !t.StoppedAfter.IsZero() && (len(actions) == 0 || actions[0].Name != string(Stop) || actions[0].At.Before(t.StoppedAfter)):
+		m.WasRunning = false
+		e.settle(m, Left, reason.New("stopped", "it was stopped before its host failed"))
 	case nudged && e.Now.Before(t.NotBefore):
 	case nudged && t.Nudges >= maxNudges:
 		e.settle(m, Failed, reason.New("restart-failed", "it is %s after %d tries to restart it: %s", s.State, maxNudges, m.Reason.Text).

@@ -105,8 +105,14 @@ const maxSteps = 100
 // Note returns the incident in a phase, with a step unless the last one says the same.
 func (inc Incident) Note(now time.Time, phase Phase, why reason.Reason) Incident {
 	inc.Phase = phase
-	if n := len(inc.Steps); n > 0 && inc.Steps[n-1].Phase == phase && inc.Steps[n-1].Code == why.Code {
-		return inc
+	for _, step := range slices.Backward(inc.Steps) {
+		if step.Phase == phase && step.Code == why.Code {
+			return inc
+		}
+		// News of the spare comes between the host's own steps.
+		if !strings.HasPrefix(step.Code, "spare-") {
+			break
+		}
 	}
 	// Incidents are values: earlier copies must not see the new step.
 	inc.Steps = append(slices.Clip(inc.Steps), Step{At: now, Phase: phase, Reason: why})

@@ -89,7 +89,7 @@ func (l *line) failf(format string, args ...any) { l.note(fmt.Errorf(format, arg
 
 // done returns what went wrong, counting anything left unread.
 func (l *line) done() error {
-	if unread := append(l.words, slices.Sorted(maps.Keys(l.opts))...); l.err == nil && len(unread) > 0 {
+	if unread := slices.Concat(l.words, slices.Sorted(maps.Keys(l.opts))); l.err == nil && len(unread) > 0 {
 		l.failf("unknown %s", strings.Join(unread, ", "))
 	}
 	if l.err != nil {

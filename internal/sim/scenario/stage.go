@@ -118,6 +118,9 @@ func (r *run) setPolicy(l *line) {
 	rec.Spares, rec.SpareTarget = cmp.Or(recovery.Spares(l.str("spares")), rec.Spares), rec.SpareTarget || l.flag("spare_target")
 	rec.MaxFences, rec.Delay = l.int("max_fences", rec.MaxFences), l.duration("delay", rec.Delay)
 	m.MoveStopped, m.Ordered, m.Stagger = m.MoveStopped || l.flag("move_stopped"), m.Ordered || l.flag("ordered"), l.duration("stagger", m.Stagger)
+	if m.MoveStopped {
+		r.world.AllowStoppedMoves()
+	}
 	for _, by := range l.list("select") {
 		field := map[string]*bool{"aggregates": &m.Select.Aggregates, "flavors": &m.Select.Flavors, "images": &m.Select.Images,
 			"metadata": &m.Select.Metadata, "all_until_tagged": &m.Select.AllUntilTagged}[by]
