@@ -147,6 +147,7 @@ func TestCancelledWhileSilent(t *testing.T) {
 	c := client(t, serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		cancel()
 		<-r.Context().Done()
+		panic(http.ErrAbortHandler) // a return would be a reply
 	}))
 	if err := c.Ping(ctx); !errors.Is(err, context.Canceled) {
 		t.Errorf("Ping = %v", err)
