@@ -38,6 +38,9 @@ func (a *app) importCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if n := len(imported.Warnings); n > 0 && !a.json {
+				printLine(a.stderr, "lifeboat: read the %s at the top of the result", reason.Count(n, "warning"))
+			}
 			return result(a, imported, func(w io.Writer) {
 				printComments(w, "Needs attention:", imported.Warnings)
 				printComments(w, "What differs from InstanceHA:", imported.Differences)

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"lifeboat/internal/config"
+	"lifeboat/internal/reason"
 )
 
 const (
@@ -64,7 +65,7 @@ func absent(path string) bool {
 }
 
 // readSection returns the entries under a file's one top-level key.
-func readSection(path, key string) ([]entry, error) {
+func (s *translation) readSection(path, key string) ([]entry, error) {
 	root := entry{file: path}
 	data, err := readFile(path)
 	if err != nil {
@@ -92,10 +93,19 @@ func readSection(path, key string) ([]entry, error) {
 	case len(top[i].node.Content) == 0 && i+1 < len(top):
 		return nil, top[i].problem(key+" is empty, but keys follow it", "indent them under it with plain spaces")
 	}
+	for j, e := range top {
+		if j != i && e.node.Anchor == "" {
+			s.warn(reason.New("config-value", "%s: this key is not under %s, so it is ignored", e.place(), key).Fix("indent it, or remove it"))
+		}
+	}
 	return top[i].entries(), nil
 }
 
-var syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+var (
+	syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	// pasted matches faults that are hard to see, and that the parser describes badly.
+	pasted = regexp.MustCompile("(?m)^(```| *\t|[^#\n]*\u00a0)")
+)
 
 // parse returns the file's one document, or nil if it has none.
 func (e entry) parse(data []byte) (root *yaml.Node, err error) {
@@ -104,13 +114,16 @@ func (e entry) parse(data []byte) (root *yaml.Node, err error) {
 		switch err := stream.Decode(&doc); {
 		case errors.Is(err, io.EOF):
 			return root, nil
+		case err != nil && pasted.Match(data):
+			e.line = 1 + bytes.Count(data[:pasted.FindIndex(data)[0]], []byte("\n"))
+			return nil, e.problem("not valid YAML: this line has a tab, a no-break space or a Markdown fence", "use plain spaces, and remove lines of backticks")
 		case err != nil:
 			parts := syntaxMessage.FindStringSubmatch(err.Error())
 			e.line, _ = strconv.Atoi(parts[1])
 			if strings.HasPrefix(parts[2], "unknown anchor") {
 				parts[2] = "a value starts with * but names no anchor" // the name may be a password
 			}
-			return nil, e.problem("not valid YAML: "+parts[2], "save it as UTF-8, indent with plain spaces, and quote values that hold punctuation")
+			return nil, e.problem("not valid YAML: "+parts[2], "save it as UTF-8, check the indentation, and quote values that hold punctuation")
 		case len(doc.Content) == 0 || doc.Content[0].Tag == "!!null":
 		case root != nil:
 			e.line = doc.Line

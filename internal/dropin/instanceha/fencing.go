@@ -25,7 +25,7 @@ func (s *translation) readFencing(path string) error {
 	var hosts []entry
 	var err error
 	if !absent(path) {
-		if hosts, err = readSection(path, "FencingConfig"); err != nil {
+		if hosts, err = s.readSection(path, "FencingConfig"); err != nil {
 			return err
 		}
 	}

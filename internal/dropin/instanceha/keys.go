@@ -107,7 +107,7 @@ func (s *translation) readKeys(path string, getenv func(string) string) error {
 		s.warn(reason.New("no-config", "there is no %s, so every key has its default", path).Fix("if that is not meant, set %s", configPath))
 		return nil
 	}
-	entries, err := readSection(path, "config")
+	entries, err := s.readSection(path, "config")
 	for _, e := range entries {
 		i := slices.IndexFunc(table, func(k key) bool { return strings.EqualFold(k.name, e.name) })
 		switch {

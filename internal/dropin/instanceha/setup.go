@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -211,6 +212,9 @@ func parseBind(text string) (ip, port string, err error) {
 	return "", "", err
 }
 
+// nativeAdvice matches the remedies that only `lifeboat run` would heed.
+var nativeAdvice = regexp.MustCompile(`, or OS_\w+$|compute\.cloud or `)
+
 // login reads clouds.yaml and secure.yaml, which no OS_* variable overrides, as in InstanceHA.
 func (s *translation) login(src Source) (openstack.Login, error) {
 	overrides := map[string]string{"OS_CACERT": s.keys.caBundle}
@@ -233,7 +237,7 @@ func (s *translation) login(src Source) (openstack.Login, error) {
 	var problems config.Problems
 	if err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
-			problems = append(problems, config.Problem{Cause: line})
+			problems = append(problems, config.Problem{Cause: nativeAdvice.ReplaceAllString(line, "")})
 		}
 	}
 	s.Config.Compute.Region = login.Region()

@@ -96,6 +96,8 @@ func TestWhatIsPassedOverIsSaid(t *testing.T) {
 		c.Policy.Move.Tag != "evacuable" || !slices.Equal(c.Policy.Move.Select.SkipNames, []string{"a,b", "7"}) {
 		t.Errorf("%+v", c)
 	}
+	p.write("config.yaml", "config:\n  POLL: 20\nDISABLED: true\n")
+	contains(t, p.translate().said(), "config.yaml:3: this key is not under config")
 	must(t, os.Remove(p.env[configPath]))
 	must(t, os.Remove(p.env[fencingPath]))
 	contains(t, p.translate().said(), "every key has its default", "no host is protected")
@@ -113,6 +115,8 @@ func TestFilesThatAreRefused(t *testing.T) {
 		bomb:                                 "once aliases are expanded",
 		strings.Repeat("#", maxFile+1):       "larger than the limit",
 		"DISABLED: true\n":                   "there is no top-level",
+		"KEY:\n  a: b\n\tc: d\n":             ":3: not valid YAML: this line has a tab",
+		"KEY:\n  a:\u00a0b\n  c: d\n":        ":2: not valid YAML: this line has a tab, a no-break space",
 		"hush\n":                             "there is no top-level",
 		"KEY:\nDISABLED: true\n":             "keys follow it",
 		"KEY:\n  DISABLED:hush\n":            "must hold keys and values",
@@ -239,7 +243,7 @@ func TestLogin(t *testing.T) {
 	contains(t, login(), `application credential "the-id" (`)
 	p.env["AC_ENABLED"] = "true"
 	_, _, err := load(p.source())
-	contains(t, fmt.Sprint(err), "has no password")
+	contains(t, fmt.Sprintln(err), "has no password; set auth.password in clouds.yaml or secure.yaml\n")
 }
 
 func TestEachRegionHasAPrivateFolder(t *testing.T) {
