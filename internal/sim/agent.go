@@ -18,6 +18,7 @@ const (
 	agentStartSteps   = 30
 	resourceInterval  = time.Minute      // Nova's update_resources_interval
 	powerSyncInterval = 10 * time.Minute // sync_power_state_interval
+	longRPCTimeout    = 30 * time.Minute // long_rpc_timeout
 	reapInterval      = 30 * time.Minute // running_deleted_instance_poll_interval
 )
 
@@ -51,14 +52,14 @@ func (w *World) cast(h *host, f func()) {
 }
 
 // call runs f in nova-compute and reports whether it did so in time. It gives
-// up the lock while it waits.
-func (w *World) call(h *host, f func()) (answered bool) {
+// up the lock while it waits. A call that has timed out stays in the queue for ttl.
+func (w *World) call(h *host, ttl time.Duration, f func()) (answered bool) {
 	if w.responsive(h) {
 		f()
 		return true
 	}
 	over := make(chan struct{})
-	waiting := true
+	waiting, expires := true, w.now.Add(ttl)
 	end := func() {
 		if waiting {
 			waiting = false
@@ -66,9 +67,9 @@ func (w *World) call(h *host, f func()) (answered bool) {
 		}
 	}
 	w.cast(h, func() {
-		if waiting {
+		if w.now.Before(expires) {
 			f()
-			answered = true
+			answered = waiting
 			end()
 		}
 	})

@@ -179,7 +179,9 @@ func (w *World) beginSpawn(r *rebuild) {
 	case s.domainOn(h) != nil:
 		w.failRebuild(r, fmt.Sprintf("Instance %s already exists.", s.spec.Name), "")
 	case s.task != taskRebuilding:
-		w.failRebuild(r, taskConflict(s, taskRebuilding), s.task)
+		// Nova saves the error together with the task and power state that it has just failed to save.
+		s.power = guestMissing
+		w.failRebuild(r, taskConflict(s, taskRebuilding), taskRebuilding)
 	default:
 		w.checkRebuild(r)
 		w.log(h, "rebuild", s.spec.Name+" from "+r.source.name())
@@ -197,7 +199,8 @@ func (w *World) endSpawn(r *rebuild, ok bool) {
 		w.failRebuild(r, spawnFailed, "")
 		return
 	case s.task != taskRespawning:
-		w.failRebuild(r, taskConflict(s, taskRespawning), s.task) // and the guest runs on
+		s.power = guestRunning
+		w.failRebuild(r, taskConflict(s, taskRespawning), "") // and the guest runs on
 		return
 	}
 	// The server is ACTIVE before its host changes, and runs before it is stopped.

@@ -226,3 +226,19 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		}
 	})
 }
+
+func TestOtherPeoplesActsBreakNoPromise(t *testing.T) {
+	play(t, sim.Options{}, func(s *stage) {
+		s.add(sim.ServerSpec{Name: "old", Host: "a"})
+		s.must(s.Pause("web"))
+		s.must(s.Delete("old"))
+		s.must(s.Disable("b", "fan"))
+		s.must(s.Enable("b"))
+		s.must(s.ForceDown("a", true))
+		settle()
+		hosts, servers := s.Hosts(), s.Servers()
+		s.equal("hosts", []any{hosts[0].ForcedDown, hosts[0].Guests, hosts[1].Disabled}, []any{true, []string{"web"}, false})
+		s.equal("servers", []sim.State{servers[0].State, servers[1].State}, []sim.State{sim.Paused, sim.Deleted})
+		s.equal("violations", append(s.Violations(), s.Settled()...), []string(nil))
+	})
+}

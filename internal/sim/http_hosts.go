@@ -105,7 +105,7 @@ func (w *World) putService(r *request) (reply, error) {
 	}
 	row := w.serviceRow(h)
 	if change.disabled != nil && w.countsAsUp(h) {
-		w.call(h, h.syncTrait) // Nova only logs a timeout
+		w.tellAgent(h)
 	}
 	return found(object{"service": row})
 }
@@ -114,7 +114,7 @@ func (w *World) listHypervisors(r *request) (reply, error) {
 	// From 2.88, and until Nova 32, the list asks every host that counts as up for its uptime.
 	if r.version >= 88 && w.opt.MaxMicroversion < 100 {
 		for _, h := range w.hosts {
-			if !w.cellDown(h) && w.countsAsUp(h) && !w.call(h, func() {}) {
+			if !w.cellDown(h) && w.countsAsUp(h) && !w.call(h, w.opt.RPCTimeout, func() {}) {
 				return reply{}, errRPCTimeout
 			}
 		}

@@ -246,7 +246,7 @@ func (w *World) showDiagnostics(_ *request, s *server) (reply, error) {
 	switch {
 	case h == nil:
 		return reply{}, refuse(http.StatusConflict, "Instance %s is not ready", s.id)
-	case !w.call(h, func() { actual = s.powerOn(h) }):
+	case !w.call(h, w.opt.RPCTimeout, func() { actual = s.powerOn(h) }):
 		return reply{}, errRPCTimeout
 	case actual != guestRunning:
 		// Nova quotes its own row, which may still say that the guest runs.

@@ -107,6 +107,22 @@ func TestUptimeMakesTheHypervisorListWaitForADeadHost(t *testing.T) {
 	})
 }
 
+func TestReturningHostObeysAStaleDisable(t *testing.T) {
+	play(t, sim.Options{}, func(s *stage) {
+		s.must(s.KillAgent("b"))
+		s.putService("b", `{"status":"disabled"}`)
+		s.putService("b", `{"status":"enabled"}`) // b counts as down by now, so it is not told
+		s.must(s.Restore("b"))
+		s.down("a")
+		time.Sleep(10 * time.Second)
+		s.evacuate("web", "b")
+		settle()
+		s.evacuate("web", "b")
+		settle()
+		s.equal("records, newest first", s.records(), []string{"done", "error"})
+	})
+}
+
 func TestServersThatCannotMove(t *testing.T) {
 	play(t, sim.Options{}, func(s *stage) {
 		s.add(sim.ServerSpec{Name: "vtpm", Host: "a", VTPM: true})

@@ -106,7 +106,7 @@ func TestPromises(t *testing.T) {
 			s.down("a")
 			s.must(s.PowerOn("a"))
 			settle()
-			s.act("web", `{"os-start":null}`)
+			s.act(`{"os-start":null}`)
 			settle()
 			s.off("a")
 		}, []string{guestsRun}},
@@ -134,7 +134,7 @@ func TestPromises(t *testing.T) {
 		{"starting a stopped server", func(s *stage) {
 			s.must(s.Stop("web"))
 			settle()
-			s.act("web", `{"reboot":{"type":"HARD"}}`)
+			s.act(`{"reboot":{"type":"HARD"}}`)
 		}, []string{"promise 4: web is started, though its owner stopped it", "promise 4: web runs, though its owner stopped it"}},
 		{"moving over a pending stop", func(s *stage) {
 			s.down("a")
@@ -155,7 +155,7 @@ func TestPromises(t *testing.T) {
 		}, nil},
 		{"unlocking", func(s *stage) {
 			s.must(s.Lock("web", true))
-			s.act("web", `{"unlock":null}`)
+			s.act(`{"unlock":null}`)
 		}, []string{"promise 4: web loses somebody else's lock"}},
 		{"undoing somebody's disable", func(s *stage) {
 			s.must(s.Disable("a", "fan"))
@@ -188,7 +188,7 @@ func TestStrandedListsWhatShouldRun(t *testing.T) {
 		s.must(s.Reboot("a"))
 		settle()
 		s.equal("after Nova has stopped them", s.Stranded(), []string{"web", "paused"})
-		s.act("web", `{"os-start":null}`)
+		s.act(`{"os-start":null}`)
 		settle()
 		s.equal("after a start", s.Stranded(), []string{"paused"})
 	})

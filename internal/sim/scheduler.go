@@ -4,7 +4,8 @@ const noValidHost = "No valid host was found. There are not enough hosts availab
 
 // schedule picks a host as Nova's default filters and weighers would, or nil.
 // It goes by Nova's rows, so it can pick a host that has just died, and it
-// does not see group members that are on their way.
+// does not see group members that are on their way: a real scheduler worker
+// remembers only its own picks, and a real cloud has many workers.
 func (w *World) schedule(s *server, named *host) *host {
 	if w.parts[Placement] != Up {
 		return nil

@@ -43,3 +43,14 @@ func (h *host) syncTrait() {
 		h.disabledTrait = h.disabled
 	}
 }
+
+// tellAgent is that request, whose timeout Nova only logs. A host that returns
+// obeys it however stale it is, until the periodic task puts that right.
+func (w *World) tellAgent(h *host) {
+	disabled := h.disabled
+	w.call(h, longRPCTimeout, func() {
+		if h.disabledTrait = disabled; disabled != h.disabled {
+			w.step(h, resourceInterval, h.syncTrait)
+		}
+	})
+}

@@ -121,9 +121,10 @@ func (s *stage) actionURL(server string) string {
 	return novaURL + "/servers/" + s.server(server).ID + "/action"
 }
 
-func (s *stage) act(server, body string) {
+// act posts an action on web.
+func (s *stage) act(body string) {
 	s.Helper()
-	s.send(http.StatusAccepted, "2.87", http.MethodPost, s.actionURL(server), body)
+	s.send(http.StatusAccepted, "2.87", http.MethodPost, s.actionURL("web"), body)
 }
 
 func (s *stage) evacuate(server, dest string) {

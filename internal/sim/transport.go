@@ -146,7 +146,7 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}()
 		recorder := httptest.NewRecorder()
 		handler.ServeHTTP(recorder, served)
-		answer <- recorder.Result() //nolint:bodyclose // the caller's to close
+		answer <- recorder.Result()
 	}()
 	select {
 	case resp := <-answer:
