@@ -22,6 +22,10 @@ func interruptedMoves(t *testing.T, c *cloud) {
 			becomes(t, c, "allocations", func() []string { return c.holders(t, id) }, []string{c.a, c.b})
 			c.recorded(t, id, "accepted")
 			equal(t, "the named host shows at once", c.records(t, id)[0].Dest, c.b)
+			equal(t, "claimed", c.records(t, id)[0].Claimed(), false)
+			becomes(t, c, "dispatched", func() bool {
+				return must(c.Dispatched(t.Context(), id, c.lastAction(t, id).RequestID))(t)
+			}, true)
 		}
 		c.recorded(t, midway, "pre-migrating")
 		changed := decode[struct{ Migrations []object }](t, c.admin.get(t, "/os-migrations?changes-since=2020-01-01T00:00:00Z&instance_uuid="+resent))

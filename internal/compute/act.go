@@ -28,6 +28,11 @@ func (c *Controller) act(now time.Time, ch change) {
 	case d.PowerOn && h.switching.ready(now, 30*time.Second, 10*time.Minute) && !h.fencing.running():
 		c.powerOn(h, d.Incident.Level)
 	}
+	if !d.Withdraw {
+		h.withdrawing.stop()
+	} else if h.withdrawing.ready(now, time.Second, 15*time.Second) && !h.fencing.running() {
+		c.withdraw(h)
+	}
 	if d.Service == nil {
 		// An update under way is left to finish: its answer tells what Nova now holds.
 		h.updating.forgive()
@@ -54,8 +59,9 @@ func (c *Controller) fence(h *host) {
 			return
 		}
 		h.incident = new(h.incident.Proved(t.ended, proof))
-		_, power := h.level()
-		power.Observe(fence.Off, nil, t.ended, t.ended)
+		if _, power := h.level(); !proof.Assumed {
+			power.Observe(fence.Off, nil, t.ended, t.ended)
+		}
 		h.proofHeld = t.ended
 	})
 }
@@ -67,6 +73,19 @@ func (c *Controller) powerOn(h *host, level int) {
 	}, func(_ struct{}, err error) {
 		if err == nil {
 			h.sawPower(fence.On, t.ended)
+		}
+	})
+}
+
+func (c *Controller) withdraw(h *host) {
+	fencer := h.fencer
+	launch(c, &h.withdrawing, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, fencer.Withdraw(ctx)
+	}, func(_ struct{}, err error) {
+		if err == nil && h.incident != nil {
+			inc := *h.incident
+			inc.OffSent = false
+			h.incident = &inc
 		}
 	})
 }

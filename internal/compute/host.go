@@ -49,7 +49,7 @@ type host struct {
 	// unopened holds the servers of a failed host that has no incident yet.
 	unopened []move.Move
 
-	reading, fencing, switching, updating, surveying task
+	reading, fencing, switching, withdrawing, updating, surveying task
 	// manual counts the operators' power commands under way.
 	manual int
 

@@ -76,6 +76,8 @@ type Fencer interface {
 	Read(ctx context.Context, level int) (fence.Power, error)
 	// PowerOn undoes a fence that ended at level, retrying until a read says on.
 	PowerOn(ctx context.Context, level int) error
+	// Withdraw takes back whatever a fence left in place, on a host that is running.
+	Withdraw(ctx context.Context) error
 	// String names the devices. A change of it means other devices.
 	String() string
 }

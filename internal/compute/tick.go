@@ -278,7 +278,7 @@ func (c *Controller) view(now time.Time, h *host, inc recovery.Incident) recover
 		ProofHeld: h.proofHeld, Inbound: h.inbound, Failures: len(h.recentFailures(now)),
 		Dialect: c.settings.Policy.Dialect, Started: c.started, Spare: c.spareView(h, inc), RecentFences: len(c.fenceStarts),
 		Blocked: c.blocked, Frozen: c.frozen(now, h), DryRun: c.dryRun,
-		FenceErr: h.fencing.err, ServiceErr: h.updating.err, PowerOnErr: h.switching.err, SurveyErr: h.surveying.err,
+		FenceErr: h.fencing.err, ServiceErr: h.updating.err, PowerOnErr: h.switching.err, WithdrawErr: h.withdrawing.err, SurveyErr: h.surveying.err,
 	}
 	if h.survey != nil {
 		v.Surveyed, v.SurveyEnded, v.SurveyErr = h.survey.Began, h.surveyEnded, cmp.Or(v.SurveyErr, h.survey.RoomErr)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -125,6 +126,25 @@ func (c *Chain) PowerOn(ctx context.Context, level int) error {
 	} else {
 		for i := level - 1; i >= 0; i-- {
 			if err := c.levels[i].switchOn(ctx, true, true); err != nil {
+				failed = append(failed, c.at(i, err))
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return failed.orNil()
+}
+
+// Withdraw takes back what a fence left in place on a host that is running: a
+// Latch's request, which would switch it off later, and a feed that is off.
+func (c *Chain) Withdraw(ctx context.Context) error {
+	ctx, end := c.beginPowerOn(ctx)
+	defer end()
+	var failed failures
+	for i, l := range c.levels {
+		if i > 0 || len(l) > 1 || slices.ContainsFunc(l, (*guarded).latches) {
+			if _, err := l.restore(ctx); err != nil {
 				failed = append(failed, c.at(i, err))
 			}
 		}

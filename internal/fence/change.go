@@ -37,7 +37,7 @@ type change struct {
 	givenUp bool
 }
 
-func (c *change) done() bool     { return c.power == c.want }
+func (c *change) done() bool     { return c.power == c.want && (c.want == Off || !c.stillLatched()) }
 func (c *change) hopeless() bool { return c.givenUp }
 func (c *change) waiting() bool  { return !c.done() && !c.hopeless() }
 

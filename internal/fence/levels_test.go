@@ -2,6 +2,7 @@ package fence_test
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"lifeboat/internal/fence"
@@ -94,6 +95,24 @@ func TestBlindDevice(t *testing.T) {
 		}
 		if err := c.PowerOn(t.Context(), 0); err != nil || pdu.off.Load() {
 			t.Fatalf("PowerOn = %v", err)
+		}
+	})
+}
+
+type latch struct{ *device }
+
+func (latch) Latch() {}
+
+func TestWithdraw(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bmc, metal3 := &device{name: "bmc", fault: always(errSilent)}, &device{name: "bmh", fault: failing("on", 1, 1000, errRefused)}
+		if err := chain(fence.Level{bmc}).Withdraw(t.Context()); err != nil || len(bmc.requests) > 0 {
+			t.Errorf("a plain BMC got %v, and Withdraw = %v", bmc.requests, err)
+		}
+		wantError(t, chain(fence.Level{latch{metal3}}).Withdraw(t.Context()), "refused")
+		metal3 = &device{name: "bmh"}
+		if err := chain(fence.Level{latch{metal3}}).Withdraw(t.Context()); err != nil || metal3.count("on") != 1 {
+			t.Errorf("a latch that reads on got %v, and Withdraw = %v", metal3.requests, err)
 		}
 	})
 }

@@ -85,12 +85,15 @@ func (g Group) Hard() bool { return g.Policy == Affinity || g.Policy == AntiAffi
 type Migration struct {
 	ID       int64 // rises with time among the records of one source
 	ServerID string
-	Dest     string // empty until the destination has claimed the server
+	Dest     string // set when a request names it, or else when it claims the server
 	Status   string // accepted, pre-migrating, done, completed, error or failed
 }
 
 // Open reports that Nova has not ended the migration.
 func (m Migration) Open() bool { return !m.Landed() && !m.Failed() }
+
+// Claimed reports that Dest has taken the request from its queue and is at work on it.
+func (m Migration) Claimed() bool { return m.Open() && m.Status != "accepted" && m.Dest != "" }
 
 // Landed is necessary for success but not enough: the server must also have a new host.
 func (m Migration) Landed() bool { return m.Status == "done" || m.Status == "completed" }

@@ -91,7 +91,7 @@ func (d Dialect) Lookup(key func(Dialect) string, fields ...map[string]string) s
 	return ""
 }
 
-var negations = []string{"no", "not", "non", "never", "un"}
+var negations = []string{"no", "not", "non", "never", "un", "false", "off"}
 
 func words(text string) []string {
 	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
@@ -117,8 +117,11 @@ func Tagged(tag string, tags []string, fields map[string]string) bool {
 			return true
 		}
 	}
-	// A tag such as "evacuable=false" holds the word too.
-	return slices.ContainsFunc(tags, func(t string) bool { return Says(t, tag) && !Says(t, tag+" false") && !Says(t, tag+" no") })
+	// A tag has no value, so people write one into it, as in "evacuable=false".
+	denies := func(word string) bool { return word == "0" || slices.Contains(negations, word) }
+	return slices.ContainsFunc(tags, func(t string) bool {
+		return strings.EqualFold(t, tag) && tag != "" || Says(t, tag) && !slices.ContainsFunc(words(t), denies)
+	})
 }
 
 // Reserved reports that an admin keeps a host disabled as a spare.

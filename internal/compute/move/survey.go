@@ -118,7 +118,7 @@ func (s *Survey) Ask(m Move, back bool) Question {
 func (s *Survey) claimants(m Move) []string {
 	var hosts []string
 	for _, r := range s.records(m) {
-		if r.Open() && r.Dest != "" && !slices.Contains(m.Tracking.Lost, r.Dest) {
+		if r.Claimed() && !slices.Contains(m.Tracking.Lost, r.Dest) {
 			hosts = append(hosts, r.Dest)
 		}
 	}

@@ -119,7 +119,7 @@ func (e Env) arrive(m *Move, s inventory.Server, sv *Survey) {
 		m.set(e.Now, Stopping, reason.New("stop-wins", "it is on %s, and is stopped there as its owner asked", s.Host))
 	case len(t.Undelivered) > 0:
 		m.set(e.Now, Moved, reason.New("moved", "%s on %s", stateWord(s.State), s.Host).
-			Fix("when %s boots it may find the old request, fail it and mark the server ERROR, which leaves the guest alone; then reset its state with `openstack server set --state`", strings.Join(t.Undelivered, " or ")))
+			Fix("when %s boots it may find the old request, fail it and mark the server ERROR, which leaves the guest alone; if it ran, then run `openstack server set --state active SERVER`", strings.Join(t.Undelivered, " or ")))
 	default:
 		m.set(e.Now, Moved, reason.New("moved", "%s on %s", stateWord(s.State), s.Host))
 	}

@@ -39,7 +39,7 @@ type View struct {
 	Frozen reason.Reason
 	DryRun bool
 	// The errors of the latest attempt at each kind of act, while it keeps failing.
-	FenceErr, ServiceErr, PowerOnErr, SurveyErr error
+	FenceErr, ServiceErr, PowerOnErr, WithdrawErr, SurveyErr error
 }
 
 // Work is what the mover may do for a host.
@@ -64,7 +64,9 @@ type Decision struct {
 
 	Fence   bool
 	PowerOn bool
-	Service *inventory.ServiceChange
+	// Withdraw takes back what a fence left in place on a host that runs again.
+	Withdraw bool
+	Service  *inventory.ServiceChange
 	// Spare is a change to the service of the incident's spare.
 	Spare *inventory.ServiceChange
 	Work  Work
@@ -96,6 +98,13 @@ func Decide(inc Incident, v View) Decision {
 		if v.DryRun {
 			d.Why.Text = "dry run: would " + d.Next + " now (servers: " + inc.Outcome() + ")"
 		}
+	}
+	// Not even a pause leaves a power-off lying in wait for a living host.
+	d.Withdraw = d.Incident.OffSent && v.HasDevice && !v.DryRun && !d.Fence && !d.PowerOn && d.Incident.Proof == nil && d.Incident.Order == nil &&
+		(v.Host.Answering() || v.back(d.Incident))
+	d.Incident.OffSent = d.Incident.OffSent || d.Fence
+	if d.Withdraw && v.WithdrawErr != nil {
+		d.Why = reason.New("withdraw-failed", "the host runs, but a power-off that was asked earlier could still hit it: %v", v.WithdrawErr)
 	}
 	if d.Incident.Closed.IsZero() {
 		d.Incident = d.Incident.Note(v.Now, d.Incident.Phase, d.Why)

@@ -54,6 +54,8 @@ type Incident struct {
 	// PowerOwed means that we switched Level off and have not seen the host on since.
 	PowerOwed bool `json:"power_owed,omitempty"`
 	Level     int  `json:"level,omitempty"`
+	// OffSent means that a device may still hold a request of ours to keep the host off.
+	OffSent bool `json:"off_sent,omitempty"`
 	// KeepOff means that someone else switched the host off, and so decides when it comes on.
 	KeepOff bool `json:"keep_off,omitempty"`
 	// ReleasedAt is when an operator last powered it on.
@@ -77,10 +79,12 @@ type Proof struct {
 	Device string `json:"device,omitempty"`
 	Level  int    `json:"level,omitempty"`
 	By     string `json:"by,omitempty"`
+	// Assumed means that Device cannot see the power, so only the host's silence bears it out.
+	Assumed bool `json:"assumed,omitempty"`
 }
 
 // ByDevice reports that a fence device read off.
-func (p Proof) ByDevice() bool { return p.Device != "" }
+func (p Proof) ByDevice() bool { return p.Device != "" && !p.Assumed }
 
 func (p Proof) byKdump() bool { return p.Device == "" && p.By == "" }
 
@@ -144,7 +148,11 @@ func Adopt(now, lateUntil time.Time, host string, m marks.Marker, forcedDown boo
 // Proved returns the incident after a fence level has read off.
 func (inc Incident) Proved(now time.Time, p fence.Proof) Incident {
 	inc.PowerOwed, inc.Level = !inc.KeepOff, max(inc.Level, p.Level)
-	return inc.stopped(Proof{At: now, Device: p.Device, Level: p.Level}, reason.New("fenced", "%s reads off", p.Device))
+	why := reason.New("fenced", "%s reads off", p.Device)
+	if p.Assumed {
+		why.Text = p.Device + " switches nothing; the host is assumed to be off"
+	}
+	return inc.stopped(Proof{At: now, Device: p.Device, Level: p.Level, Assumed: p.Assumed}, why)
 }
 
 // Confirmed returns the incident after an operator has said that the host is off.

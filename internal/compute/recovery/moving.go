@@ -89,18 +89,18 @@ func checkProof(inc Incident, v View) (d Decision, lapsed bool) {
 	case p.byKdump():
 		// The dump is over and the host is rebooting.
 		return cameOn(inc, v), true
-	case p.Device != "" && pw.Wrong:
+	case p.ByDevice() && pw.Wrong:
 		inc.Proof, inc.PowerOwed = nil, false
 		why := detect.WrongDevice()
 		why.Text += "; recovery has stopped, and servers already moved may be running twice (servers: " + inc.Outcome() + ")"
 		return enter(inc, v, Rejoining, why), true
-	case pw.State == fence.On && pw.Asked.After(p.At), life && (p.Device == "" || pw.State != fence.Off):
+	case pw.State == fence.On && pw.Asked.After(p.At), life && (!p.ByDevice() || pw.State != fence.Off):
 		return cameOn(inc, v), true
 	case life || beat:
 		return wait(reason.New("proof-doubted", "the host shows life though it was found off; nothing is sent until that is settled"))
-	case p.Device == "" && !v.Host.Dark() && v.ProofHeld.IsZero():
+	case !p.ByDevice() && !v.Host.Dark() && v.ProofHeld.IsZero():
 		return wait(reason.New("listening", "waiting to see that the host is still silent"))
-	case p.Device == "" || pw.State == fence.Off && v.Now.Sub(pw.At) <= proofFreshFor:
+	case !p.ByDevice() || pw.State == fence.Off && v.Now.Sub(pw.At) <= proofFreshFor:
 		return Decision{}, false
 	case pw.State == "" && v.HasDevice:
 		return wait(last(inc))
@@ -144,7 +144,7 @@ func decidePowerOn(inc Incident, v View) Decision {
 
 func (v View) poweredOn(inc Incident) bool {
 	first := v.Host.Power
-	return first.State == fence.On && first.Asked.After(inc.SilentAt) || v.Host.Life().After(inc.SilentAt)
+	return first.State == fence.On && !first.Asked.Before(inc.SilentAt) || v.Host.Life().After(inc.SilentAt)
 }
 
 func (v View) powerOnFailed(inc Incident) reason.Reason {

@@ -43,6 +43,8 @@ func decideRejoining(inc Incident, v View) Decision {
 	switch flying := move.Count(inc.Servers, move.Is(move.Moving)); {
 	case inc.Kdump && (v.Now.Sub(v.Host.Packets.Kdump) < kdumpQuiet || v.Now.Sub(v.Started) < kdumpQuiet):
 		d.Why = reason.New("kdump-quiet", "the host is back; waiting until no kdump packet has come for %s", kdumpQuiet)
+	case inc.OffSent && v.HasDevice:
+		d.Why = last(inc)
 	case flying > 0 && !v.Policy.ForceEnable:
 		d.Why = reason.New("moving", "the host is back, but Nova is still evacuating %s from it", reason.Count(flying, "server"))
 	case inc.ForcedDown && flags.ForcedDown && v.Policy.Rejoin:

@@ -16,6 +16,7 @@ import (
 
 	"lifeboat/internal/compute"
 	"lifeboat/internal/fence"
+	"lifeboat/internal/fence/noop"
 	"lifeboat/internal/fence/redfish"
 	"lifeboat/internal/openstack"
 	"lifeboat/internal/sim"
@@ -71,6 +72,9 @@ func (r *run) settings(d *daemon) (compute.Settings, error) {
 		for _, address := range addresses {
 			device, bad := redfish.New(redfish.Config{Address: address, Username: sim.Username, Password: e.password, Transport: d})
 			levels, err = append(levels, fence.Level{device}), errors.Join(err, bad)
+		}
+		if e.noop {
+			levels = []fence.Level{{noop.New()}}
 		}
 		s.Fencers[name] = fence.NewChain(levels, fence.DefaultTimeout)
 	}

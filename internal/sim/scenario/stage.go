@@ -16,9 +16,9 @@ import (
 
 // entry is one host's line under fencing.
 type entry struct {
-	host     string
-	pdu      bool
-	password string
+	host      string
+	pdu, noop bool
+	password  string
 }
 
 func cloudOptions(l *line) sim.Options {
@@ -55,7 +55,7 @@ func (r *run) stage(l *line) bool {
 		host := l.word()
 		e := r.entries[host]
 		delete(r.entries, host)
-		e.host, e.password = host, cmp.Or(l.str("password"), sim.Password)
+		e.host, e.password, e.noop = host, cmp.Or(l.str("password"), sim.Password), l.flag("noop")
 		if !l.flag("none") {
 			r.entries[cmp.Or(l.str("as"), host)] = e
 		}
