@@ -132,6 +132,9 @@ func (c *Controller) send(decided time.Time, h *host, command move.Command) {
 		}
 		return struct{}{}, err
 	}, func(_ struct{}, err error) {
+		if command.Verb == move.Unlock {
+			c.log.Info("asked Nova to remove the lock of an unfinished move", "host", h.Name, "server", id, "error", err)
+		}
 		if h.incident != nil {
 			inc := *h.incident
 			inc.Servers = move.Answered(c.moveEnv(time.Now()), inc.Servers, command, err)
