@@ -13,6 +13,7 @@ import (
 
 	"lifeboat/internal/compute"
 	"lifeboat/internal/fence"
+	"lifeboat/internal/userfile"
 )
 
 const (
@@ -165,7 +166,7 @@ func (b *builder) claim(host, identity string) (other string) {
 }
 
 func (b *builder) read(key, path string) ([]byte, bool) {
-	data, err := readAtMost(path, maxSecretSize)
+	data, err := userfile.ReadRegular(path, maxSecretSize)
 	if err != nil {
 		b.add(key, fmt.Sprintf("cannot read %s: %v", path, err), "correct the path, and let this user read the file")
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"lifeboat/internal/userfile"
 )
 
 // field reads one value into its place, and leaves the default there if it cannot.
@@ -24,7 +26,7 @@ var unsupported field
 func (d *decoder) section(v value, known fields) []value {
 	var read []value
 	for _, e := range d.entries(v) {
-		e = v.child(strings.ToLower(e.name), e.line, e.node)
+		e = v.child(userfile.Entry{Name: strings.ToLower(e.name), Line: e.line, Node: e.node})
 		f, ok := known[e.name]
 		switch {
 		case !ok:
@@ -53,7 +55,7 @@ func (d *decoder) scalar(want string, parse func(text string) (ok bool)) field {
 			d.fail(v, "must be a single value", "write "+want+", in quotes if it holds brackets or colons")
 		case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
 			d.fail(v, "starts with a YAML tag", "quote a value that starts with !")
-		case isNull(n) && (n.Value == "" || v.name != "password"):
+		case userfile.IsNull(n) && (n.Value == "" || v.name != "password"):
 			d.fail(v, "has no value", "write "+want+", in quotes if it starts with # or &, or remove the key")
 		case !parse(n.Value):
 			d.fail(v, "is not a valid value", "write "+want)

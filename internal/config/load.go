@@ -3,13 +3,13 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"lifeboat/internal/userfile"
 )
 
 // DefaultFiles are tried in order when no file is named.
@@ -52,37 +52,12 @@ func open(path string) (*decoder, []byte, error) {
 	abs, err := filepath.Abs(path)
 	var data []byte
 	if err == nil {
-		data, err = readAtMost(path, maxFileSize)
+		data, err = userfile.ReadRegular(path, maxFileSize)
 	}
 	if err != nil {
 		return nil, nil, Problems{{File: path, Cause: err.Error(), Remedy: "name a readable config file with -c"}}
 	}
 	return newDecoder(path, filepath.Dir(abs)), data, nil
-}
-
-// readAtMost takes only regular files: a pipe could hang a reload, and cannot be read twice.
-func readAtMost(path string, limit int64) (data []byte, err error) {
-	defer func() {
-		if e, ok := errors.AsType[*fs.PathError](err); ok {
-			err = e.Err // the caller names the file
-		}
-	}()
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("not a regular file")
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	if data, err = io.ReadAll(io.LimitReader(f, limit+1)); int64(len(data)) > limit {
-		return nil, fmt.Errorf("larger than the limit of %d MiB", limit>>20)
-	}
-	return data, err
 }
 
 // origin is where the file sets a value of Config.

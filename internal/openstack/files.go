@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,9 +12,15 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"lifeboat/internal/userfile"
 )
 
-const maxFile = 1 << 20
+const (
+	maxFile = 1 << 20
+	// maxValues counts with every alias expanded.
+	maxValues = 1_000_000
+)
 
 // Files are the paths of a client configuration. An empty one is not read.
 type Files struct {
@@ -89,13 +94,20 @@ func (i item) members(what string) (map[string]item, error) {
 	if i.node.Kind != yaml.MappingNode {
 		return nil, fmt.Errorf("%s: %s must hold lines of the form \"key: value\"; check the indentation, and the space after each colon", i, what)
 	}
-	var nodes map[string]yaml.Node
-	if err := i.node.Decode(&nodes); err != nil {
-		return nil, yamlError(i.path, err)
+	entries, refused := userfile.Keys{CaseMatters: true}.Entries(i.node)
+	for _, e := range refused {
+		if e.Earlier != nil {
+			return nil, fmt.Errorf("%s:%d: this key is already defined at line %d; remove one", i.path, e.Line, e.Earlier.Line)
+		}
 	}
-	members := make(map[string]item, len(nodes))
-	for key, node := range nodes {
-		members[key] = i.child(&node)
+	members := make(map[string]item, len(entries))
+	for _, e := range entries {
+		if members[e.Name] = i.child(e.Node); e.Name == "" {
+			refused = append(refused, e)
+		}
+	}
+	if len(refused) > 0 {
+		return nil, fmt.Errorf("%s:%d: not valid YAML (unexpected structure); indent with spaces, and %s", i.path, refused[0].Line, quoteAdvice)
 	}
 	return members, nil
 }
@@ -127,14 +139,14 @@ func readClouds(path, key string) (map[string]item, error) {
 		return nil, fmt.Errorf("%s:%d: a no-break space or a Markdown fence, as pasting from a web page leaves; retype the space or remove the fence",
 			path, 1+bytes.Count(data[:at[0]], []byte("\n")))
 	}
-	var document yaml.Node
-	if err := yaml.Unmarshal(data, &document); err != nil {
-		return nil, yamlError(path, err)
+	root, faults := userfile.Parse(data, maxValues)
+	for _, f := range faults {
+		err = errors.Join(err, fmt.Errorf("%s:%d: %s; %s", path, f.Line, f.Cause, f.Remedy))
 	}
-	if len(document.Content) == 0 {
-		return nil, nil
+	if err != nil {
+		return nil, err
 	}
-	top, err := item{path, document.Content[0]}.settings("the file")
+	top, err := item{path, root}.settings("the file")
 	if err != nil {
 		return nil, err
 	}
@@ -142,43 +154,17 @@ func readClouds(path, key string) (map[string]item, error) {
 }
 
 func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("%w; check the path, and that Lifeboat's user may read it", err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFile+1))
-	if err != nil {
-		return nil, fmt.Errorf("%w; check the path", err)
-	}
-	if len(data) > maxFile {
+	data, err := userfile.Read(path, maxFile)
+	switch {
+	case errors.Is(err, userfile.ErrTooLarge):
 		return nil, fmt.Errorf("%s is over %d MiB; check the path", path, maxFile>>20)
+	case err != nil:
+		return nil, fmt.Errorf("%w; check the path, and that Lifeboat's user may read it", err)
 	}
 	return data, nil
 }
 
 const quoteAdvice = "put quotes around a value that holds any of : # * & ! % @ { ["
 
-var (
-	// pasted matches faults that are hard to see, and that the parser describes badly.
-	pasted        = regexp.MustCompile("(?m)^(```| *([\\w-]+:)?\u00a0 *\\S)")
-	yamlLine      = regexp.MustCompile(`line (\d+): (.*)`)
-	yamlDuplicate = regexp.MustCompile(`already defined at line \d+`)
-)
-
-// yamlError keeps only those of the parser's words that cannot quote the file.
-func yamlError(path string, err error) error {
-	where, cause := path, strings.TrimPrefix(err.Error(), "yaml: ")
-	if m := yamlLine.FindStringSubmatch(cause); m != nil {
-		where, cause = path+":"+m[1], m[2]
-	}
-	switch {
-	case yamlDuplicate.MatchString(cause):
-		return fmt.Errorf("%s: this key is %s; remove one", where, yamlDuplicate.FindString(cause))
-	case strings.Contains(cause, "anchor '"):
-		cause = "a value starts with * but names no usable anchor"
-	case strings.ContainsAny(cause, "`\"\n"):
-		cause = "unexpected structure"
-	}
-	return fmt.Errorf("%s: not valid YAML (%s); indent with spaces, and %s", where, cause, quoteAdvice)
-}
+// pasted matches faults that are hard to see, and that the parser may take for text.
+var pasted = regexp.MustCompile("(?m)^(```| *([\\w-]+:)?\u00a0 *\\S)")

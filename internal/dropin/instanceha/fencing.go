@@ -12,6 +12,7 @@ import (
 
 	"lifeboat/internal/config"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/userfile"
 )
 
 func shortName(host string) string {
@@ -38,13 +39,13 @@ func (s *translation) readFencing(path string) error {
 		sharing[strings.ToLower(shortName(host.name))]++
 	}
 	for _, host := range hosts {
-		if !plainName.MatchString(host.name) {
+		if !userfile.IsName(host.name) {
 			s.warn(reason.New("fence-entry", "%s: this key is not a host's name, so its entry is not used", host.place()).
 				Fix("use plain spaces, with one after each colon"))
 			continue
 		}
-		if host.replaces != 0 {
-			s.warn(reason.New("config-value", "%s: %s also has an entry on line %d, and the later one is used", host.place(), host.name, host.replaces).Fix("remove one"))
+		if host.replaces != nil {
+			s.warn(reason.New("config-value", "%s: %s also has an entry on line %d, and the later one is used", host.place(), host.name, host.replaces.Line).Fix("remove one"))
 		}
 		// InstanceHA ignores domains, so one here need not be Nova's. It is kept where it tells two hosts apart.
 		name := shortName(host.name)
@@ -107,7 +108,7 @@ func (f *fields) login(d *config.Device, defaultPort string) (port string) {
 	host := f.required("ipaddr")
 	if ip, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil {
 		host = ip.String()
-	} else if host != "" && !plainName.MatchString(host) {
+	} else if host != "" && !userfile.IsName(host) {
 		f.fault("ipaddr must be an address alone, with the port in ipport")
 	}
 	d.Address = net.JoinHostPort(host, n)
@@ -145,9 +146,9 @@ func (s *translation) device(host entry) (config.Device, error) {
 	f := &fields{byName: map[string]entry{}}
 	for _, e := range host.entries() {
 		f.byName[strings.ToLower(e.name)] = e
-		if e.replaces != 0 && plainName.MatchString(e.name) {
+		if e.replaces != nil && userfile.IsName(e.name) {
 			// The usual cause is a lost host line, after which this host would get the next one's BMC.
-			f.fault("%s is on both line %d and line %d", e.name, e.replaces, e.line)
+			f.fault("%s is on both line %d and line %d", e.name, e.replaces.Line, e.line)
 		}
 	}
 	name := f.required("agent")

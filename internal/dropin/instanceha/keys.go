@@ -11,6 +11,7 @@ import (
 
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/userfile"
 )
 
 // keys is config.yaml.
@@ -112,14 +113,14 @@ func (s *translation) readKeys(path string, getenv func(string) string) error {
 		i := slices.IndexFunc(table, func(k key) bool { return strings.EqualFold(k.name, e.name) })
 		switch {
 		case e.name == unreadKey:
-		case !plainName.MatchString(e.name):
+		case !userfile.IsName(e.name):
 			// It may be DISABLED, so a default must not take its place.
 			return e.problem("this line is not a key with a value", "use plain spaces, with one after the colon")
 		case i < 0:
 			object(e.place(), e.name, "is not a key, so it is ignored")
 		default:
-			if e.replaces != 0 {
-				object(e.place(), e.name, "is also set on line "+strconv.Itoa(e.replaces)+", and the later value is used")
+			if e.replaces != nil {
+				object(e.place(), e.name, "is also set on line "+strconv.Itoa(e.replaces.Line)+", and the later value is used")
 			}
 			object(e.place(), e.name, table[i].read(e))
 		}

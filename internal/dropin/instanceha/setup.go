@@ -23,6 +23,7 @@ import (
 	"lifeboat/internal/dropin/instanceha/dialect"
 	"lifeboat/internal/openstack"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/userfile"
 )
 
 // The variables that name files.
@@ -245,7 +246,7 @@ func (s *translation) login(src Source) (openstack.Login, error) {
 }
 
 func readSecret(path string) (string, error) {
-	data, err := readFile(path)
+	data, err := userfile.ReadRegular(path, maxFile)
 	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
 	if err == nil && text == "" {
 		err = errors.New("the file is empty")

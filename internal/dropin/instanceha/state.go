@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"lifeboat/internal/config"
+	"lifeboat/internal/userfile"
 )
 
 const (
@@ -92,7 +93,7 @@ func Running(getenv func(string) string) []string {
 
 // clash fails if a file exists with other content.
 func clash(path, content string) error {
-	if old, err := readFile(path); !absent(path) && (err != nil || string(old) != content) {
+	if old, err := userfile.ReadRegular(path, maxFile); !absent(path) && (err != nil || string(old) != content) {
 		return fmt.Errorf("%s exists with other content, and is not overwritten", path)
 	}
 	return nil
