@@ -24,13 +24,8 @@ type Process struct {
 
 // Run returns nil after SIGTERM or SIGINT, or when ctx ends.
 func (p Process) Run(ctx context.Context) error {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	ctx, hangups, stop := Signals(ctx)
 	defer stop()
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	defer signal.Stop(hangups)
-	// The death of whatever reads the log must not end a recovery.
-	signal.Ignore(syscall.SIGPIPE)
 
 	c, err := p.Load()
 	if err != nil {
@@ -38,7 +33,7 @@ func (p Process) Run(ctx context.Context) error {
 	}
 	var level slog.LevelVar
 	level.Set(c.Log.Level)
-	d, err := Start(ctx, Options{Config: c, DryRun: p.DryRun, Version: p.Version, Log: newLog(p.Stderr, p.JSON || c.Log.JSON, &level)})
+	d, err := Start(ctx, Options{Config: c, DryRun: p.DryRun, Version: p.Version, Log: NewLog(p.Stderr, p.JSON || c.Log.JSON, &level)})
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -60,7 +55,21 @@ func (p Process) Run(ctx context.Context) error {
 	return d.Wait()
 }
 
-func newLog(w io.Writer, json bool, level slog.Leveler) *slog.Logger {
+// Signals returns a context that SIGTERM or SIGINT ends, and a channel of SIGHUPs. stop ends both.
+func Signals(parent context.Context) (ctx context.Context, hangups <-chan os.Signal, stop func()) {
+	ctx, cancel := signal.NotifyContext(parent, syscall.SIGTERM, os.Interrupt)
+	received := make(chan os.Signal, 1)
+	signal.Notify(received, syscall.SIGHUP)
+	// The death of whatever reads the log must not end a recovery.
+	signal.Ignore(syscall.SIGPIPE)
+	return ctx, received, func() {
+		cancel()
+		signal.Stop(received)
+	}
+}
+
+// NewLog returns a daemon's log.
+func NewLog(w io.Writer, json bool, level slog.Leveler) *slog.Logger {
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 		if a.Value.Kind() == slog.KindTime {
 			a.Value = slog.TimeValue(a.Value.Time().UTC()) // as in incidents

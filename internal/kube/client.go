@@ -80,10 +80,9 @@ func Create[T any](ctx context.Context, c *Client, collection Ref, object T) (T,
 	return call[T](ctx, c, collection, request{verb: "create", method: http.MethodPost, contentType: "application/json", body: object})
 }
 
-// Ping asks for the server's version, which every account may read.
+// Ping fails unless the server answers with a status under 500. A refusal shows that the network works too.
 func (c *Client) Ping(ctx context.Context) error {
-	q := request{method: http.MethodGet, path: []string{"version"}, what: "a read of /version", grant: "get on the URL /version"}
-	return c.send(ctx, q, &struct{}{})
+	return c.send(ctx, request{method: http.MethodGet, path: []string{"version"}, what: "a read of /version"}, nil)
 }
 
 // Host is the server's host, with its port if one was given.
@@ -108,6 +107,7 @@ func call[T any](ctx context.Context, c *Client, ref Ref, q request) (object T, 
 	return object, err
 }
 
+// send decodes the reply into a value. With none, only a server error is a failure.
 func (c *Client) send(ctx context.Context, q request, into any) error {
 	token, err := c.bearer()
 	if err != nil {
@@ -133,6 +133,7 @@ func (c *Client) send(ctx context.Context, q request, into any) error {
 	switch {
 	case err != nil:
 		return cmp.Or(ctx.Err(), c.explainFailure(err))
+	case into == nil && status < http.StatusInternalServerError:
 	case len(reply) > maxBody:
 		return fmt.Errorf("the reply to %s is over %d MiB; check that %s is a Kubernetes API", q.what, maxBody>>20, c.Host())
 	case status/100 != 2:

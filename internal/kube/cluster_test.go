@@ -22,7 +22,7 @@ func TestClusterEvents(t *testing.T) {
 			"LIFEBOAT_SERVICE_ACCOUNT_DIR": filepath.Dir(account.TokenFile)}[name]
 	})
 	sent := kube.Event{Namespace: "lab", APIVersion: "instanceha.openstack.org/v1beta1", Kind: "InstanceHa", Name: "ha-0",
-		Component: "instanceha", Host: "pod-1", Type: "Warning", Reason: "HostDown", Message: "[c1] \"down\"\n€", At: time.Unix(1_800_000_000, 0).UTC()}
+		Component: "instanceha", Instance: "pod-1", Type: "Warning", Reason: "HostDown", Message: "[c1] \"down\"\n€", At: time.Unix(1_800_000_000, 0).UTC()}
 	for range 2 {
 		if err := client(t, pod).CreateEvent(t.Context(), sent); err != nil {
 			t.Fatal(err)
@@ -31,7 +31,8 @@ func TestClusterEvents(t *testing.T) {
 	var list struct {
 		Items []struct {
 			InvolvedObject        struct{ Namespace, APIVersion, Kind, Name string }
-			Source                struct{ Component, Host string }
+			Source                struct{ Component string }
+			ReportingInstance     string
 			Type, Reason, Message string
 			LastTimestamp         time.Time
 		}
@@ -41,7 +42,7 @@ func TestClusterEvents(t *testing.T) {
 	}
 	e, o := list.Items[0], list.Items[0].InvolvedObject
 	if stored := (kube.Event{Namespace: o.Namespace, APIVersion: o.APIVersion, Kind: o.Kind, Name: o.Name, Component: e.Source.Component,
-		Host: e.Source.Host, Type: e.Type, Reason: e.Reason, Message: e.Message, At: e.LastTimestamp}); stored != sent {
+		Instance: e.ReportingInstance, Type: e.Type, Reason: e.Reason, Message: e.Message, At: e.LastTimestamp}); stored != sent {
 		t.Errorf("stored %+v", stored)
 	}
 
@@ -51,5 +52,8 @@ func TestClusterEvents(t *testing.T) {
 	}
 	wantError(t, nobody.CreateEvent(t.Context(), sent), `the verb "create" on events`)
 	pod.Token = "s3cret"
-	wantError(t, client(t, pod).Ping(t.Context()), "the token is wrong")
+	wantError(t, client(t, pod).CreateEvent(t.Context(), sent), "the token is wrong")
+	if err := client(t, pod).Ping(t.Context()); err != nil {
+		t.Errorf("Ping with a wrong token: %v", err)
+	}
 }

@@ -7,17 +7,16 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"lifeboat/internal/fence/dial"
+	"lifeboat/internal/userfile"
 )
 
 const (
@@ -140,13 +139,8 @@ func readRoots(path string) (*x509.CertPool, error) {
 }
 
 func readText(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFile+1))
-	if len(data) > maxFile {
+	data, err := userfile.Read(path, maxFile)
+	if errors.Is(err, userfile.ErrTooLarge) {
 		return "", fmt.Errorf("%s is over %d MiB", path, maxFile>>20)
 	}
 	return strings.TrimPrefix(string(data), "\uFEFF"), err

@@ -13,7 +13,7 @@ const maxMessage = 1024
 // Event is something that happened to an object.
 type Event struct {
 	Namespace, APIVersion, Kind, Name string // of the object
-	Component, Host                   string // that reports it
+	Component, Instance               string // that reports it
 	Type                              string // Normal or Warning
 	Reason, Message                   string
 	At                                time.Time // zero is now
@@ -33,14 +33,15 @@ type eventObject struct {
 	} `json:"involvedObject"`
 	Source struct {
 		Component string `json:"component"`
-		Host      string `json:"host,omitempty"`
 	} `json:"source"`
-	Type    string    `json:"type"`
-	Reason  string    `json:"reason"`
-	Message string    `json:"message"`
-	Count   int       `json:"count"`
-	First   time.Time `json:"firstTimestamp"`
-	Last    time.Time `json:"lastTimestamp"`
+	Component string    `json:"reportingComponent"`
+	Instance  string    `json:"reportingInstance"`
+	Type      string    `json:"type"`
+	Reason    string    `json:"reason"`
+	Message   string    `json:"message"`
+	Count     int       `json:"count"`
+	First     time.Time `json:"firstTimestamp"`
+	Last      time.Time `json:"lastTimestamp"`
 }
 
 // CreateEvent records a core/v1 event, cutting a long message short. It needs
@@ -51,7 +52,7 @@ func (c *Client) CreateEvent(ctx context.Context, e Event) error {
 	o := eventObject{APIVersion: "v1", Kind: "Event", Type: e.Type, Reason: e.Reason, Message: message, Count: 1, First: at, Last: at}
 	o.Metadata.GenerateName = e.Name + "-"
 	o.Object.APIVersion, o.Object.Kind, o.Object.Namespace, o.Object.Name = e.APIVersion, e.Kind, e.Namespace, e.Name
-	o.Source.Component, o.Source.Host = e.Component, e.Host
+	o.Source.Component, o.Component, o.Instance = e.Component, e.Component, e.Instance
 	_, err := Create(ctx, c, Ref{Version: "v1", Resource: "events", Namespace: e.Namespace}, o)
 	return err
 }

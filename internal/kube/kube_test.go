@@ -132,6 +132,15 @@ func TestBadReplies(t *testing.T) {
 	}
 }
 
+func TestAnyAnswerUnder500IsReachable(t *testing.T) {
+	for status, want := range map[int]bool{200: true, 307: true, 401: true, 403: true, 429: true, 500: false, 503: false} {
+		err := client(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })).Ping(t.Context())
+		if (err == nil) != want {
+			t.Errorf("HTTP %d: %v", status, err)
+		}
+	}
+}
+
 func TestNothingIsSent(t *testing.T) {
 	cfg := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("a request arrived") })
 	ref := configMap

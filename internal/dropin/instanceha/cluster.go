@@ -51,7 +51,7 @@ func newCluster(src Source, log *slog.Logger) *cluster {
 	namespace, _ := readSecret(filepath.Join(filepath.Dir(account.TokenFile), "namespace"))
 	c.api, c.about = client, kube.Event{
 		APIVersion: "instanceha.openstack.org/v1beta1", Kind: "InstanceHa", Component: "instanceha",
-		Namespace: src.variable("POD_NAMESPACE", namespace), Name: src.variable("INSTANCEHA_CR_NAME", ""), Host: src.variable("POD_NAME", ""),
+		Namespace: src.variable("POD_NAMESPACE", namespace), Name: src.variable("INSTANCEHA_CR_NAME", ""), Instance: src.variable("POD_NAME", "instanceha"),
 	}
 	return c
 }

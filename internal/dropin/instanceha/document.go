@@ -100,6 +100,15 @@ func (e entry) within(children []userfile.Entry) []entry {
 	return all
 }
 
+// otherSpelling returns a key that e replaces though its letter case differs, or nil.
+func (e entry) otherSpelling() *userfile.Entry {
+	earlier := e.replaces
+	for earlier != nil && strings.TrimSpace(earlier.Name) == e.name {
+		earlier = earlier.Earlier
+	}
+	return earlier
+}
+
 // text returns a single value as it was typed, so that a password of 0123 keeps its zero.
 func (e entry) text() (string, bool) {
 	n := e.node

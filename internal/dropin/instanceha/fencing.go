@@ -44,6 +44,13 @@ func (s *translation) readFencing(path string) error {
 				Fix("use plain spaces, with one after each colon"))
 			continue
 		}
+		if twin := host.otherSpelling(); twin != nil {
+			// InstanceHA tells them apart and Lifeboat does not, so the later one could be another machine's BMC.
+			s.listed = append(s.listed, host.name, shortName(host.name), twin.Name, shortName(twin.Name))
+			s.warn(reason.New("fence-entry", "%s: %s is not protected: line %d has the same name in another letter case", host.place(), host.name, twin.Line).
+				Fix("keep one of the two"))
+			continue
+		}
 		if host.replaces != nil {
 			s.warn(reason.New("config-value", "%s: %s also has an entry on line %d, and the later one is used", host.place(), host.name, host.replaces.Line).Fix("remove one"))
 		}

@@ -104,7 +104,7 @@ func (s *translation) readKeys(path string, getenv func(string) string) error {
 			object("the environment", k.name, k.set(text))
 		}
 	}
-	if absent(path) {
+	if s.noConfig = absent(path); s.noConfig {
 		s.warn(reason.New("no-config", "there is no %s, so every key has its default", path).Fix("if that is not meant, set %s", configPath))
 		return nil
 	}

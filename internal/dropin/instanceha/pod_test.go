@@ -75,14 +75,15 @@ func TestInTheOperatorsPod(t *testing.T) {
 
 		var list struct {
 			Items []struct {
-				Type, Reason, Message string
-				InvolvedObject        struct{ APIVersion, Kind, Name string }
-				Source                struct{ Component, Host string }
+				Type, Reason, Message                 string
+				InvolvedObject                        struct{ APIVersion, Kind, Name string }
+				Source                                struct{ Component string }
+				ReportingComponent, ReportingInstance string
 			}
 		}
 		must(t, json.Unmarshal(cluster.Do(t, http.MethodGet, "/api/v1/namespaces/"+namespace+"/events", ""), &list))
 		for _, e := range list.Items {
-			events += fmt.Sprintln(e.InvolvedObject, e.Source, e.Type, e.Reason, e.Message)
+			events += fmt.Sprintln(e.InvolvedObject, e.Source, e.ReportingComponent, e.ReportingInstance, e.Type, e.Reason, e.Message)
 		}
 		return stderr.String(), events
 	}
@@ -92,7 +93,7 @@ func TestInTheOperatorsPod(t *testing.T) {
 		_, events := recoverIn(t, "allowed", "ha", onlyEvents)
 		for _, want := range []string{"Normal ServiceStarted [cluster] ", "Warning HostDown [c1] ", "Normal FencingStarted [c1] ", "Normal FencingSucceeded [c1] ",
 			"Normal InstanceEvacuationSucceeded [c1] server ", "Normal RecoveryCompleted [c1] "} {
-			contains(t, events, "{instanceha.openstack.org/v1beta1 InstanceHa ha} {instanceha instanceha-0} "+want)
+			contains(t, events, "{instanceha.openstack.org/v1beta1 InstanceHa ha} {instanceha} instanceha instanceha-0 "+want)
 		}
 	})
 	t.Run("no CR name", func(t *testing.T) {

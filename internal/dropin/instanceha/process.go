@@ -9,11 +9,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"lifeboat/internal/config"
@@ -46,21 +43,17 @@ func load(src Source) (*translation, openstack.Login, error) {
 
 // Run returns nil after SIGTERM or SIGINT, or when ctx ends.
 func (p Process) Run(ctx context.Context) error {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	ctx, hangups, stop := daemon.Signals(ctx)
 	defer stop()
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	defer signal.Stop(hangups)
-	// The death of whatever reads the log must not end a recovery.
-	signal.Ignore(syscall.SIGPIPE)
 
 	setup, login, err := load(p.Source)
 	if err != nil {
 		return err
 	}
 	var level slog.LevelVar
-	level.Set(setup.Config.Log.Level)
-	log := p.newLog(&level)
+	// No LOGLEVEL may hide that a host or a server has lost its protection in the swap.
+	level.Set(min(setup.Config.Log.Level, slog.LevelWarn))
+	log := daemon.NewLog(p.Stderr, p.JSON, &level)
 	if err := prepareState(setup.Config.StoreDir()); err != nil {
 		return err
 	}
@@ -78,6 +71,7 @@ func (p Process) Run(ctx context.Context) error {
 		}
 		return err
 	}
+	level.Set(setup.Config.Log.Level)
 	log.Info("standing in for InstanceHA", "http", listener.Addr().String(), "login", login.String(), "region", login.Region(),
 		"commands", "lifeboat -c "+filepath.Join(setup.Config.StoreDir(), pointerName))
 
@@ -112,6 +106,10 @@ func (p Process) reload(ctx context.Context, d *daemon.Daemon, old *translation,
 		if next, *login, err = load(p.Source); err != nil {
 			return config.Config{}, err
 		}
+		// The defaults would undo DISABLED, and every limit.
+		if next.noConfig && !old.noConfig {
+			err = fmt.Errorf("%s has gone; put it back, or restart to take the defaults", p.Source.Config)
+		}
 		// At a start a bad entry costs one host. Here the old one still works.
 		for host := range old.Config.Fencing {
 			if next.Config.Fencing[host] == nil && (len(next.listed) == 0 || slices.Contains(next.listed, host)) {
@@ -139,12 +137,4 @@ func (p Process) listen(address string, log *slog.Logger) (net.Listener, error) 
 		l = tls.NewListener(l, secure)
 	}
 	return l, nil
-}
-
-func (p Process) newLog(level slog.Leveler) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level}
-	if p.JSON {
-		return slog.New(slog.NewJSONHandler(p.Stderr, options))
-	}
-	return slog.New(slog.NewTextHandler(p.Stderr, options))
 }

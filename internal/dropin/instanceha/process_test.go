@@ -151,6 +151,14 @@ func TestRejectedHeartbeatsAreCounted(t *testing.T) {
 	await(t, fetch(http.DefaultClient, "http://"+address+"/metrics"), `rejected_total\{reason="hmac_failed"\} 2\n.*\{reason="timestamp_invalid"\} 1\n`)
 }
 
+func TestLostProtectionIsLoggedAtEveryLevel(t *testing.T) {
+	p := newPod(t)
+	p.onLoopback()
+	p.keys("LOGLEVEL: CRITICAL")
+	p.write("fencing.yaml", "FencingConfig:\n  c1: {agent: ilo}\n")
+	await(t, p.run().String, "(?s)SHARED_STORAGE is not set.*c1 is not protected")
+}
+
 func TestRegionsSideBySideAndReload(t *testing.T) {
 	p, other := newPod(t), newPod(t)
 	t.Setenv("TMPDIR", p.dir)
@@ -181,6 +189,10 @@ func TestRegionsSideBySideAndReload(t *testing.T) {
 	p.keys("DISABLED: true", "SHARED_STORAGE: all")
 	must(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 	await(t, status, `switched off in the configuration\] Warnings:\[\]`)
+
+	must(t, os.Remove(p.env[configPath]))
+	must(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
+	await(t, status, "switched off.*the old configuration stays: .*config.yaml has gone")
 
 	p.keys("DISABLED: false")
 	p.write("fencing.yaml", "FencingConfig:\n  c1: {agent: redfish}\n")

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"lifeboat/internal/openstack"
 	"lifeboat/internal/sim"
 )
 
@@ -156,6 +157,44 @@ func TestHealth(t *testing.T) {
 		r.set(func() { r.apiDown = false })
 		time.Sleep(15 * time.Second)
 		check("with Kubernetes back", "200 ok", "instanceha_k8s_api_reachable 1\n")
+	})
+}
+
+func TestAHungLoopFailsLiveness(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newTrial(t)
+		r.start()
+		stall := make(chan struct{})
+		r.set(func() { r.stall = stall })
+		time.Sleep(20 * time.Second)
+		contains(t, fmt.Sprintln(r.get("/")), "500 the loop has not run")
+		contains(t, fmt.Sprintln(r.get("/healthz")), "503 not ready")
+		close(stall)
+		time.Sleep(5 * time.Second)
+		if status, body := r.get("/"); status != http.StatusOK {
+			t.Errorf("once the loop runs again: %d %s", status, body)
+		}
+	})
+}
+
+func TestAMoveThatInstanceHABeganIsFollowed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newTrial(t)
+		r.server(sim.ServerSpec{Name: "a", Host: "c1", SpawnTime: 2 * time.Minute})
+		must(t, errors.Join(r.world.Crash("c1"), r.world.ForceDown("c1", true), r.world.Disable("c1", "instanceha evacuation: 2000-01-01T00:00:00")))
+		_, login, err := load(r.source())
+		must(t, err)
+		instanceHA, err := openstack.New(login, r)
+		must(t, err)
+		a, _ := r.world.Server("a")
+		must(t, instanceHA.Evacuate(t.Context(), a.ID, ""))
+		r.start()
+		time.Sleep(3 * time.Minute)
+		told := strings.Join(r.told(), "\n")
+		contains(t, told, "Normal InstanceEvacuationResumed [c1]", "Normal InstanceEvacuationSucceeded [c1]")
+		if a, _ = r.world.Server("a"); a.Rebuilds != 1 || strings.Contains(told, "InstanceEvacuationStarted") {
+			t.Errorf("%d rebuilds, and:\n%s", a.Rebuilds, told)
+		}
 	})
 }
 

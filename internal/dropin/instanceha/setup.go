@@ -66,6 +66,7 @@ type translation struct {
 	Warnings []reason.Reason
 
 	keys      keys
+	noConfig  bool
 	apiServer string
 	// listed holds the hosts of fencing.yaml, with those whose entries cannot work.
 	listed []string

@@ -2,15 +2,19 @@ package instanceha
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"lifeboat/internal/config"
+	"lifeboat/internal/sim"
 )
 
 func (s *translation) said() string { return fmt.Sprint(s.Warnings) }
@@ -202,6 +206,16 @@ func TestDomainsAreKeptOnlyToTellHostsApart(t *testing.T) {
 	}
 }
 
+func TestNamesThatDifferOnlyInCaseAreRefused(t *testing.T) {
+	p := newPod(t)
+	p.write("fencing.yaml", "FencingConfig:\n  c1: {agent: noop}\n  C1: {agent: noop}\n  C1: {agent: noop}\n  c2: {agent: broken}\n  c2: {agent: noop}\n")
+	s := p.translate()
+	contains(t, s.said(), "C1 is not protected: line 2 has the same name", "c2 also has an entry on line 5")
+	if got := s.Config.Fencing; len(got) != 1 || got["c2"] == nil {
+		t.Error(got)
+	}
+}
+
 func TestListenAddresses(t *testing.T) {
 	p := newPod(t)
 	p.keys("CHECK_KDUMP: true", "CHECK_HEARTBEAT: true")
@@ -244,6 +258,28 @@ func TestLogin(t *testing.T) {
 	p.env["AC_ENABLED"] = "true"
 	_, _, err := load(p.source())
 	contains(t, fmt.Sprintln(err), "has no password; set auth.password in clouds.yaml or secure.yaml\n")
+}
+
+func TestARecoveryByApplicationCredential(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newTrial(t)
+		r.env["AC_ENABLED"] = "True"
+		r.write("AC_ID", "the-id\n")
+		r.write("AC_SECRET", "hush\n")
+		// The simulated Keystone knows only passwords, so the one right request is traded for one.
+		r.keystone = func(req *http.Request) {
+			// Keystone refuses a credential that comes with a scope.
+			const want = `{"auth":{"identity":{"application_credential":{"id":"the-id","secret":"hush"},"methods":["application_credential"]}}}`
+			if body, _ := io.ReadAll(req.Body); string(body) != want {
+				t.Errorf("logged in with %s", body)
+			}
+			req.Body = io.NopCloser(strings.NewReader(fmt.Sprintf(
+				`{"auth":{"identity":{"password":{"user":{"name":%q,"password":%q}}},"scope":{"project":{"name":%[1]q}}}}`, sim.Username, sim.Password)))
+		}
+		if got := crash(r); got != "evacuate 0s" || r.logged("hush") > 0 {
+			t.Errorf("%s, and the secret is in the log %d times", got, r.logged("hush"))
+		}
+	})
 }
 
 func TestEachRegionHasAPrivateFolder(t *testing.T) {

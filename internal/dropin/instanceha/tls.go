@@ -26,7 +26,8 @@ func serverTLS(src Source, log *slog.Logger) (*tls.Config, error) {
 	}
 	version, known := map[string]uint16{"1.2": tls.VersionTLS12, "1.3": tls.VersionTLS13}[src.variable("METRICS_TLS_MIN_VERSION", "1.2")]
 	if !known {
-		problems = append(problems, config.Problem{Key: "METRICS_TLS_MIN_VERSION", Cause: "is not a version that can be served", Remedy: "write 1.2 or 1.3"})
+		version = tls.VersionTLS12 // as InstanceHA, which starts all the same
+		log.Warn("METRICS_TLS_MIN_VERSION is not a version that can be served, so 1.2 is used", "remedy", "write 1.2 or 1.3")
 	}
 	suites := cipherSuites(src.variable("METRICS_TLS_CIPHERS", "DEFAULT"))
 	if len(suites) == 0 && version == tls.VersionTLS12 {

@@ -8,9 +8,9 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"fmt"
 	"log/slog"
 	"net"
-	"strings"
 	"testing"
 	"time"
 )
@@ -50,12 +50,18 @@ func TestCipherStrings(t *testing.T) {
 func TestBadTLSVariablesAreAllNamed(t *testing.T) {
 	p := newPod(t)
 	p.env["METRICS_TLS_CERT"], p.env["METRICS_TLS_KEY"] = p.write("crt", "x"), p.write("key", "x")
-	for variable, value := range map[string]string{"METRICS_TLS_MIN_VERSION": "1.1", "METRICS_TLS_CIPHERS": "RC4"} {
-		p.env[variable] = value
-		_, err := serverTLS(p.source(), slog.New(slog.DiscardHandler))
-		if err == nil || !strings.Contains(err.Error(), variable+": ") || !strings.Contains(err.Error(), "METRICS_TLS_CERT: ") {
-			t.Errorf("%s=%s: %v", variable, value, err)
-		}
-		delete(p.env, variable)
+	p.env["METRICS_TLS_CIPHERS"] = "RC4"
+	_, err := serverTLS(p.source(), slog.New(slog.DiscardHandler))
+	contains(t, fmt.Sprint(err), "METRICS_TLS_CERT: ", "METRICS_TLS_CIPHERS: ")
+}
+
+func TestAnUnknownTLSVersionMeans12(t *testing.T) {
+	p, log := newPod(t), new(transcript)
+	p.certificate("tls")
+	p.env["METRICS_TLS_CERT"], p.env["METRICS_TLS_KEY"], p.env["METRICS_TLS_MIN_VERSION"] = p.dir+"/tls.crt", p.dir+"/tls.key", "1.1"
+	c, err := serverTLS(p.source(), slog.New(slog.NewTextHandler(log, nil)))
+	if err != nil || c.MinVersion != tls.VersionTLS12 {
+		t.Errorf("%v, %v", c, err)
 	}
+	contains(t, log.String(), "so 1.2 is used")
 }

@@ -23,6 +23,7 @@ import (
 	"lifeboat/internal/fence/redfish"
 	"lifeboat/internal/kube"
 	"lifeboat/internal/openstack"
+	"lifeboat/internal/reason"
 	"lifeboat/internal/sim"
 )
 
@@ -107,6 +108,8 @@ type trial struct {
 	eventsLag time.Duration
 	muted     []string // hosts whose heartbeat packets are lost
 	dumping   string
+	stall     chan struct{}       // if set, the loop waits for it to close
+	keystone  func(*http.Request) // if set, sees each login first
 	sent      map[inventory.Packet]time.Time
 }
 
@@ -145,7 +148,14 @@ func (r *trial) start() {
 	must(r.t, err)
 	log := slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: setup.Config.Log.Level}))
 	c := &cluster{api: r, log: log, about: kube.Event{Name: "instanceha"}, queue: make(chan kube.Event, maxQueued)}
-	settings := compute.Settings{Cloud: cloud, Prober: r.world, Fencers: map[string]compute.Fencer{}, Hold: c.hold, Policy: setup.Config.Compute.Policy}
+	settings := compute.Settings{Cloud: cloud, Prober: r.world, Fencers: map[string]compute.Fencer{}, Policy: setup.Config.Compute.Policy}
+	settings.Hold = func() reason.Reason {
+		var stall chan struct{}
+		if r.set(func() { stall = r.stall }); stall != nil {
+			<-stall
+		}
+		return c.hold()
+	}
 	if setup.Config.Compute.Kdump != nil || setup.Config.Compute.Heartbeat != nil {
 		settings.Listener = packets{r, setup.Config.Compute.Kdump != nil, setup.Config.Compute.Heartbeat != nil}
 	}
@@ -267,6 +277,10 @@ func (r *trial) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL.Port() != "" {
 		req = req.Clone(req.Context())
 		req.URL.Host = req.URL.Hostname()
+	}
+	if r.keystone != nil && strings.HasSuffix(req.URL.Path, "/auth/tokens") {
+		req = req.Clone(req.Context())
+		r.keystone(req)
 	}
 	return r.world.Transport().RoundTrip(req)
 }
