@@ -87,7 +87,7 @@ func (h handlers) confirmOff(ctx context.Context, r ConfirmOffRequest, by string
 func (h handlers) power(ctx context.Context, r PowerRequest, by string) (PowerReading, error) {
 	known := r.Action == compute.PowerStatus || r.Action == compute.PowerTrust || r.Action == compute.PowerOn || r.Action == compute.PowerOff
 	if r.Host == "" || !known {
-		return PowerReading{}, badRequest("name a host and an action: status, on or off")
+		return PowerReading{}, badRequest("name a host and an action: status, on, off or trust")
 	}
 	power, err := h.compute.Power(ctx, r.Host, r.Action, r.Force, by)
 	return PowerReading{Host: r.Host, Power: power}, err

@@ -50,7 +50,7 @@ func (a *app) asCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "decide and record, but change nothing in the cloud or on a BMC")
+	addDryRun(cmd, &dryRun)
 	group := &cobra.Command{Use: "as", Short: "Stand in for another tool"}
 	group.AddCommand(a.addYes(cmd))
 	return group

@@ -46,7 +46,11 @@ func printIncidents(w io.Writer, all []recovery.Incident) {
 		if !i.Closed.IsZero() {
 			took = span(i.Closed.Sub(i.Opened))
 		}
-		t.row(i.ID, i.Host, phaseOf(i), stamp(i.Opened), took, tally(i.Servers))
+		servers := ""
+		if len(i.Servers) > 0 {
+			servers = i.Outcome()
+		}
+		t.row(i.ID, i.Host, phaseOf(i), stamp(i.Opened), took, servers)
 	}
 	t.Flush()
 }

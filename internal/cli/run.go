@@ -29,6 +29,10 @@ func (a *app) runCommand() *cobra.Command {
 			}.Run(cmd.Context())
 		},
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "decide and record, but change nothing in the cloud or on a BMC")
+	addDryRun(cmd, &dryRun)
 	return a.addYes(cmd)
+}
+
+func addDryRun(cmd *cobra.Command, dryRun *bool) {
+	cmd.Flags().BoolVar(dryRun, "dry-run", false, "decide and record, but change nothing in the cloud or on a BMC")
 }

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
 	"time"
 
-	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
 )
@@ -71,20 +69,4 @@ func phaseOf(i recovery.Incident) string {
 		return string(i.Phase) + " (dry run)"
 	}
 	return string(i.Phase)
-}
-
-// tally writes "8 moved, 2 waiting".
-func tally(servers []move.Move) string {
-	var order []move.Status
-	counts := map[move.Status]int{}
-	for _, m := range servers {
-		if counts[m.Status]++; counts[m.Status] == 1 {
-			order = append(order, m.Status)
-		}
-	}
-	parts := make([]string, len(order))
-	for i, status := range order {
-		parts[i] = fmt.Sprintf("%d %s", counts[status], status)
-	}
-	return strings.Join(parts, ", ")
 }
