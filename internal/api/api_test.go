@@ -78,7 +78,7 @@ func TestBadRequestReachesNoController(t *testing.T) {
 		{"recover", `{}`, "name a host"},
 		{"confirm-off", `{}`, "either a host or a domain"},
 		{"confirm-off", `{"host": "c1", "domain": "az1"}`, "either a host or a domain"},
-		{"power", `{"host": "c1", "action": "cycle"}`, "status, on or off"},
+		{"power", `{"host": "c1", "action": "cycle"}`, "status, on, off or trust"},
 	} {
 		resp, err := raw.Post("http://lifeboat/v1/"+c.path, "application/json", strings.NewReader(c.body))
 		must(t, err)
