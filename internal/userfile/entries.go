@@ -19,10 +19,11 @@ type Entry struct {
 	Earlier *Entry
 }
 
-var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,252}$`)
+// The length is checked apart: a counted repeat of these classes takes 10 MB to compile.
+var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
 
 // IsName reports a key that a message may quote. In {password:abc} the whole of "password:abc" is a key.
-func IsName(key string) bool { return plainName.MatchString(key) }
+func IsName(key string) bool { return len(key) <= 253 && plainName.MatchString(key) }
 
 // Keys says when two keys are one, and which of them counts.
 type Keys struct {
