@@ -44,6 +44,8 @@ func undetectedDeath(t *testing.T, c *cloud) {
 		after := c.service(t, c.a)
 		equal(t, "later, and up", []bool{after.UpdatedAt.After(before), after.Up}, []bool{true, false})
 		equal(t, "the answer's updated_at is new", answered.UpdatedAt.After(before), true)
+		equal(t, "and within a second of the stored one", answered.UpdatedAt.Sub(after.UpdatedAt).Abs() <= time.Second, true)
+		equal(t, "but finer", answered.UpdatedAt.Nanosecond() != 0, true)
 	})
 
 	t.Run("its servers stay active and Placement still offers it", func(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 func (a *app) incidentsCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:               "incidents [ID]",
+		Use:               "incidents [ID|HOST]",
 		Short:             "List incidents, or show one's timeline and servers",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeFirst(incidentIDs),
@@ -26,9 +26,12 @@ func (a *app) incidentsCommand() *cobra.Command {
 			if len(args) == 0 {
 				return result(a, all, func(w io.Writer) { printIncidents(w, all) })
 			}
-			i := slices.IndexFunc(all, func(i recovery.Incident) bool { return strings.EqualFold(i.ID, args[0]) })
+			i := slices.IndexFunc(all, func(i recovery.Incident) bool {
+				short, _, _ := strings.Cut(i.Host, ".")
+				return slices.ContainsFunc([]string{i.ID, i.Host, short}, func(name string) bool { return strings.EqualFold(name, args[0]) })
+			})
 			if i < 0 {
-				return fmt.Errorf("no incident has the ID %q; `lifeboat incidents` lists them", args[0])
+				return fmt.Errorf("no incident has the ID or host %q; `lifeboat incidents` lists them", args[0])
 			}
 			return result(a, all[i], func(w io.Writer) { printIncident(w, all[i]) })
 		}),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 	"time"
 
 	"lifeboat/internal/compute"
@@ -33,7 +34,7 @@ func printStatus(w io.Writer, s compute.Status, all bool) {
 			remedies.add(h.Why, h.Name)
 		}
 		for _, m := range h.Servers {
-			switch name := fmt.Sprintf("%s (%s)", cmp.Or(m.Name, m.ServerID), h.Name); {
+			switch name := strings.TrimSpace(fmt.Sprintf("%s (%s on %s)", m.Name, m.ServerID, h.Name)); {
 			case m.Status == move.Failed:
 				failed.add(m.Reason, name)
 			case m.Status == move.Waiting, m.Status == move.Left && m.WasRunning:

@@ -104,7 +104,7 @@ func (h *host) setFencer(f Fencer) {
 	if f != h.fencer {
 		// The password may have been mended.
 		h.reading.began = time.Time{}
-		h.fencing.failures = min(h.fencing.failures, 1)
+		h.fencing.forgive()
 	}
 	h.fencer, h.device = f, device
 }

@@ -59,8 +59,15 @@ func (c *Controller) Power(ctx context.Context, name string, req PowerRequest, f
 		state = fence.Unknown
 	}
 	_, _ = ask(context.WithoutCancel(ctx), c, func(now time.Time) (struct{}, error) {
-		job.host.manual--
-		job.host.sawPower(state, now)
+		h := job.host
+		h.manual--
+		if err == nil {
+			h.sawPower(state, now)
+		} else if req == PowerOn && h.incident != nil && h.incident.Phase == recovery.Rejoining {
+			// The wish stands, so the failure is reported and the loop tries again.
+			inc := *h.incident
+			inc.PowerOwed, h.incident, h.switching.err = true, &inc, err
+		}
 		return struct{}{}, nil
 	})
 	return state, err

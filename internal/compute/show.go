@@ -67,7 +67,7 @@ func (h *host) deviceTrouble() reason.Reason {
 	case power.Wrong:
 		return detect.WrongDevice()
 	case power.Err != nil:
-		return reason.New("bmc-failing", "cannot read its power: %v", power.Err).Fix("until that is mended, a failure may need `lifeboat host confirm-off`")
+		return reason.New("bmc-failing", "cannot read its power: %v", power.Err).Fix("mend that, and reload; until then a failure may need `lifeboat host confirm-off`")
 	}
 	return reason.Reason{}
 }

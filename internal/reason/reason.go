@@ -12,6 +12,8 @@ type Reason struct {
 	Code   string `json:"code"`
 	Text   string `json:"text"`
 	Remedy string `json:"remedy,omitempty"`
+	// Subject names what stands in the way, when that is another object, such as an aggregate.
+	Subject string `json:"subject,omitempty"`
 }
 
 // New formats a reason.

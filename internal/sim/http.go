@@ -204,8 +204,10 @@ func (w *World) stamp(t time.Time) *string {
 	if t = w.novaTime(t); w.opt.ReportInterval >= 2*time.Second {
 		t = t.Truncate(time.Second)
 	}
-	return new(t.Format("2006-01-02T15:04:05.000000"))
+	return new(t.Format(stampLayout))
 }
+
+const stampLayout = "2006-01-02T15:04:05.000000"
 
 func orNull(text string) *string { return pick(text == "", nil, &text) }
 

@@ -104,6 +104,10 @@ func (w *World) putService(r *request) (reply, error) {
 		return reply{}, err
 	}
 	row := w.serviceRow(h)
+	if h.beat.written.Equal(w.now) {
+		// The answer comes from memory, before the database has dropped the fraction.
+		row.UpdatedAt = new(w.novaTime(w.now).Format(stampLayout))
+	}
 	if change.disabled != nil && w.countsAsUp(h) {
 		w.tellAgent(h)
 	}

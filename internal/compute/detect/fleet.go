@@ -53,7 +53,7 @@ func Assess(now time.Time, hosts []*Host, holds []reason.Reason, p Policy) []rea
 	if total >= 3 && down == total {
 		holds = append(holds, reason.New("all-down", "all %d hosts are silent", total).Fix(remedy))
 	} else if limit := p.MaxDown.Of(total); down > limit {
-		holds = append(holds, reason.New("too-many-down", "%d of %d hosts are silent, and max_down allows %d", down, total, limit).Fix(remedy))
+		holds = append(holds, reason.New("too-many-down", "%d of %d hosts in service or in recovery are silent, and max_down allows %d", down, total, limit).Fix(remedy))
 	}
 	if len(holds) > 0 {
 		f.hold = holds[0]
@@ -82,8 +82,10 @@ func (f *fleet) holdOn(h *Host) reason.Reason {
 	}
 	for _, d := range h.Domains {
 		if f.downIn[d] > d.MaxDown {
-			return reason.New("aggregate-limit", "aggregate %s has %s silent, and its max_failures allows %d", d.Name, reason.Count(f.downIn[d], "host"), d.MaxDown).
+			hold := reason.New("aggregate-limit", "aggregate %s has %s silent, and its max_failures allows %d", d.Name, reason.Count(f.downIn[d], "host"), d.MaxDown).
 				Fix("if the host is really dead, run `lifeboat host recover HOST`")
+			hold.Subject = d.Name
+			return hold
 		}
 	}
 	return reason.Reason{}

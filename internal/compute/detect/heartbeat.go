@@ -22,6 +22,7 @@ type Heartbeat struct {
 	since  time.Time    // no beat has come after this
 	beats  [2]time.Time // the latest two beats came after these, newest first
 	stamp  time.Time    // updated_at of the latest beat, if nothing wrote the row since
+	wrote  bool         // Row is the answer to our own write
 	gaps   []time.Duration
 	pace   time.Duration
 }
@@ -38,13 +39,17 @@ func (h *Heartbeat) Observe(row inventory.Service, began, ended time.Time) {
 			h.stamp = row.UpdatedAt
 		}
 	case row.Flags != h.Row.Flags:
-		// An admin's write moves updated_at too, and may hide a beat.
-		h.since, h.stamp = ended, time.Time{}
+		// An admin's write moves updated_at too, and on a living host may hide a beat.
+		if h.stamp = (time.Time{}); !h.overdue(0) {
+			h.since = ended
+		}
+	case h.wrote && row.UpdatedAt.Sub(h.Row.UpdatedAt).Abs() <= time.Second:
+		// Nova answers a write with a finer time than its database keeps.
 	case !row.UpdatedAt.Equal(h.Row.UpdatedAt):
 		h.learnPace(row.UpdatedAt)
 		h.since, h.beats = ended, [2]time.Time{h.polled, h.beats[0]}
 	}
-	h.Row, h.Known, h.polled = row, true, began
+	h.Row, h.Known, h.polled, h.wrote = row, true, began, false
 }
 
 func (h *Heartbeat) learnPace(stamp time.Time) {

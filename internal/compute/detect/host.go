@@ -171,7 +171,7 @@ func (h *Host) CountAfresh(now time.Time) { h.countFrom = now }
 // is no heartbeat, but on a living host it may hide one.
 func (h *Host) Wrote(row inventory.Service, at time.Time) {
 	beat := &h.Heartbeat
-	beat.Row.Flags, beat.Row.UpdatedAt, beat.stamp = row.Flags, row.UpdatedAt, time.Time{}
+	beat.Row.Flags, beat.Row.UpdatedAt, beat.stamp, beat.wrote = row.Flags, row.UpdatedAt, time.Time{}, true
 	if !h.signs.down() {
 		beat.since = at
 	}

@@ -53,6 +53,9 @@ func (f *fleet) judgeDark(h *Host, v *Verdict) {
 	}
 	if hold := f.holdOn(h); !hold.IsZero() {
 		v.State, v.Reason = Held, hold
+		if v.Reason.Text = "silent, and not fenced: " + hold.Text; s.off {
+			v.Reason.Text = "it has lost power, and is not recovered: " + hold.Text
+		}
 		return
 	}
 	if s.off {

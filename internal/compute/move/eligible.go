@@ -118,7 +118,7 @@ func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Re
 		return Waiting, reason.New("image-unknown", "its disk is local, and its image, which may allow a rebuild, cannot be read: %v", sv.ImageErr)
 	case e.losesDisk(s) && !e.optedIn(s, image):
 		return Left, reason.New("local-disk", "its disk is on the host, and a move would replace it with the image").
-			Fix("list the host's aggregate in shared_storage if its disks are shared, or accept the loss by setting %s=true on the server", e.Policy.Tag)
+			Fix("list the host's aggregate in shared_storage if its disks are shared, or accept the loss with `openstack server set --property %s=true SERVER`", e.Policy.Tag)
 	}
 	return Queued, inLine
 }

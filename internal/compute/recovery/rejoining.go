@@ -17,7 +17,7 @@ const (
 	failuresPerDay = 3
 	// kdumpQuiet is how long after its last kdump packet a host may rejoin.
 	kdumpQuiet = time.Minute
-	// bootTime is how long a host that an operator has powered on is left to boot.
+	// bootTime is how long a host may take to boot.
 	bootTime = 10 * time.Minute
 )
 
@@ -141,21 +141,28 @@ func awaitReturn(inc Incident, v View) Decision {
 		inc.KeepOff = inc.KeepOff && !v.poweredOn(inc) || verdict.Off && !inc.PowerOwed
 		return enter(inc, v, Fencing, reason.New("fence-again", "the host has not returned, and servers can move now"))
 	}
+	late := v.Now.Sub(inc.SilentAt) > bootTime && !booting
 	switch {
+	case !v.Host.Heartbeat.Known:
+		d.Why = verdict.Reason
 	case inc.PowerOwed:
 		d.Why, d.PowerOn = v.powerOnFailed(inc), v.HasDevice && v.Power.State == fence.Off
 	case v.Host.Dumping():
 		d.Why = reason.New("dumping", "the host is writing a crash dump, and is left to reboot by itself")
+	case v.Host.Answering() && late:
+		d.Why = reason.New("no-agent", "the host answers, but nova-compute has not reported").Fix("check nova-compute on the host")
 	case v.Host.Answering():
-		d.Why = reason.New("booting", "the host answers; waiting for nova-compute").Fix("if this lasts, check nova-compute on the host")
+		d.Why = reason.New("booting", "the host answers; waiting for nova-compute")
 	case inc.KeepOff && !v.poweredOn(inc):
 		d.Why = reason.New("left-off", "an operator found or put the host off, so Lifeboat leaves it off (servers: %s)", inc.Outcome()).
-			Fix("when it is ready, power it on")
+			Fix("when it is ready, power it on by hand or with `lifeboat host power %s on`", inc.Host)
 	case verdict.Off:
 		d.Why = reason.New("off", "the host is off (servers: %s)", inc.Outcome()).Fix("when it is ready, run `lifeboat host power %s on`", inc.Host)
+	case late:
+		d.Why = reason.New("not-returned", "the host has not come back (servers: %s)", inc.Outcome()).
+			Fix("look at its console; if it is gone for good, delete its compute service, and the incident closes 10 minutes later")
 	default:
-		d.Why = reason.New("awaiting-return", "waiting for the host to boot (servers: %s)", inc.Outcome()).
-			Fix("if this lasts, look at its console; if it is gone for good, delete its compute service")
+		d.Why = reason.New("awaiting-return", "waiting for the host to boot (servers: %s)", inc.Outcome())
 	}
 	return d
 }

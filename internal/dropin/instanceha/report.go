@@ -2,7 +2,6 @@ package instanceha
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -157,8 +156,6 @@ type watcher struct {
 
 type condition struct{ reason, subject string }
 
-var limitedAggregate = regexp.MustCompile(`(?s)^aggregate (.*) has \d+ hosts? silent`)
-
 func (w *watcher) observe(s compute.Status) {
 	m, counted := w.metrics, map[condition]time.Time{}
 	lasts := func(c prometheus.Counter, reason, subject, text string) {
@@ -195,9 +192,7 @@ func (w *watcher) observe(s compute.Status) {
 		case "agent-silent", "heartbeat-fresh":
 			lasts(m.reachable.WithLabelValues(h.Name), "HostReachable", h.Name, h.Why.String())
 		case "aggregate-limit":
-			if name := limitedAggregate.FindStringSubmatch(h.Why.Text); name != nil {
-				lasts(m.aggregateExceeded.WithLabelValues(name[1]), "AggregateThresholdExceeded", name[1], h.Why.String())
-			}
+			lasts(m.aggregateExceeded.WithLabelValues(h.Why.Subject), "AggregateThresholdExceeded", h.Why.Subject, h.Why.String())
 		case "heartbeat-cliff":
 			onCliff[h.Name] = true
 			lasts(m.cliff, "HeartbeatCliff", wholeCloud, h.Why.String())

@@ -102,11 +102,11 @@ func (r *run) command(l *line) {
 		settings, err := r.settings(r.daemon())
 		l.note(errors.Join(err, r.daemon().Reload(context.Background(), settings)))
 	default:
-		want := l.str("refused")
+		want, fails := l.str("refused"), l.flag("fails")
 		var refusal *reason.Refusal
 		switch err := r.request(word, l); {
-		case errors.As(err, &refusal) && refusal.Blockers[0].Code == want:
-		case err == nil && want != "":
+		case errors.As(err, &refusal) && refusal.Blockers[0].Code == want, fails && err != nil:
+		case err == nil && (want != "" || fails):
 			l.failf("it was not refused")
 		default:
 			l.note(err)
