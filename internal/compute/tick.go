@@ -2,13 +2,11 @@ package compute
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/move"
-	"lifeboat/internal/compute/placement"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
 )
@@ -68,96 +66,6 @@ func (c *Controller) tick(now time.Time) {
 // imminent reports that a host will be found failed soon, unless it shows life.
 func (h *host) imminent(now time.Time) bool {
 	return h.Verdict.State == detect.Suspect && h.Verdict.Due.Sub(now).Abs() < dueSoon
-}
-
-// outage says why Nova cannot be relied on just now.
-func (c *Controller) outage(now time.Time) reason.Reason {
-	err := c.polling.failing(now)
-	switch {
-	case c.observed.IsZero():
-		err = c.polling.err
-	case c.topology == nil:
-		err = c.mapping.err
-	case err == nil && (c.polling.running() || c.polling.err != nil) && now.Sub(c.observed) > novaHungAfter+5*c.pollCost:
-		err = cmp.Or(c.polling.err, errors.New("no answer to the service list; check nova-api and the cells' databases"))
-	}
-	switch {
-	case err != nil:
-		return reason.New("nova-unreachable", "cannot read Nova: %v", err)
-	case c.layout == nil:
-		return reason.New("starting", "Nova has not been read yet")
-	}
-	return reason.Reason{}
-}
-
-// assess sets the holds and the verdicts, and returns why the controller is not ready, if it is not.
-func (c *Controller) assess(now time.Time) (unready error) {
-	var holds []reason.Reason
-	c.blocked = c.outage(now)
-	if c.storeErr != nil {
-		holds = append(holds, reason.New("store-failing", "cannot write the store, so no new step is taken: %v", c.storeErr).
-			Fix("free or mend its disk"))
-	}
-	if !c.blocked.IsZero() {
-		holds = append(holds, c.blocked)
-	}
-	unready = reason.Refuse(slices.Clone(holds)...)
-	if c.blocked.IsZero() && c.schedulersUp == 0 {
-		c.blocked = reason.New("no-scheduler", "no nova-scheduler is up, so nothing could be placed").Fix("start one")
-		holds = append(holds, c.blocked)
-	}
-	if err := c.probing.failing(now); err != nil {
-		holds = append(holds, reason.New("cannot-probe", "cannot send probes: %v", err).Fix("mend that, or change compute.probe.method"))
-	}
-	if c.settings.Hold != nil {
-		holds = append(holds, blockers(c.settings.Hold())...)
-	}
-	policy := c.settings.Policy
-	if policy.Recover.RejoinOnly {
-		holds = append(holds, recovery.RejoinOnly())
-	}
-	for _, h := range c.sorted {
-		flags := h.flags()
-		h.Recovering = policy.Recover.Marked(policy.Dialect, flags) || h.incident != nil && (h.incident.Phase == recovery.Fencing || !h.incident.FencedAt.IsZero())
-		// Our own forced-down flag does not park a host, nor does an admin's reason once we have fenced it.
-		h.Parked = recovery.Parked(policy.Dialect, flags) && (h.incident == nil || h.incident.FencedAt.IsZero())
-		h.Hold = cmp.Or(c.selfHold(h), c.paused(now, h))
-		h.feed.Compare(now, h.Life(), time.Time{})
-	}
-	holds = detect.Assess(now, c.evidence, holds, c.settings.Policy.Detect)
-	c.logHolds(holds)
-	c.holds = holds
-	return unready
-}
-
-func (c *Controller) selfHold(h *host) reason.Reason {
-	hosted := false
-	if h.survey != nil && c.self.ServerID != "" {
-		hosted = h.survey.Servers[c.self.ServerID].Host == h.Name
-	}
-	if !hosted && h.Name != c.layout.self {
-		return reason.Reason{}
-	}
-	return reason.New("runs-lifeboat", "Lifeboat runs on this host, so the host is alive and is never fenced").
-		Fix("run Lifeboat outside the hosts that it protects")
-}
-
-func (c *Controller) moveEnv(now time.Time) move.Env {
-	return move.Env{Now: now, Policy: c.settings.Policy.Move, Dialect: c.settings.Policy.Dialect,
-		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, Host: c.hostState}
-}
-
-func (c *Controller) hostState(name string) (s move.HostState) {
-	if h := c.hosts[name]; h != nil {
-		s.Dark, s.OffAt = h.Dark(), h.OffAt()
-		if h.incident != nil && h.flags().ForcedDown {
-			s.OutSince = h.incident.FencedAt
-		}
-		if h.incident != nil && h.incident.Proof != nil && h.decision.ProofHolds {
-			s.FencedAt = h.incident.Proof.At
-		}
-	}
-	return s
 }
 
 // decide returns a change for every open incident. It alters no incident itself:
@@ -295,58 +203,4 @@ func (c *Controller) frozen(now time.Time, h *host) reason.Reason {
 		return reason.New("operator", "an operator is switching the host's power")
 	}
 	return c.paused(now, h)
-}
-
-// plan lets the mover use a host's latest survey, if it is fresh and has led to no request yet.
-func (c *Controller) plan(env move.Env, changes []change, i int) {
-	ch := &changes[i]
-	h, work := ch.host, ch.host.decision.Work
-	if h.survey == nil || h.spent || h.plannedFor == work || env.Now.Sub(h.surveyEnded) > sendWithin || work == recovery.Rest {
-		return
-	}
-	h.plannedFor = work
-	moves := ch.incident.Servers
-	if h.survey.Room != nil && c.blocked.IsZero() && (work == recovery.Estimate || work == recovery.Send) {
-		var others []move.Source
-		for j, other := range changes {
-			if j != i {
-				others = append(others, other.source())
-			}
-		}
-		src := move.Source{Moves: moves, Survey: h.survey, Sending: work == recovery.Send}
-		if spare := ch.incident.Spare; spare != nil && c.settings.Policy.Recover.SpareTarget {
-			src.Target = spare.Host
-		}
-		moves, ch.commands = move.Plan(env, src, h.Heartbeat.Row.Zone, c.destinations(h.survey.Room), others)
-	}
-	if c.frozen(env.Now, h).IsZero() {
-		var more []move.Command
-		moves, more = move.Settle(env, moves, h.survey, work == recovery.Restart && h.surveyedBack)
-		ch.commands = append(ch.commands, more...)
-	}
-	ch.incident.Servers = moves
-	h.spent = len(ch.commands) > 0
-}
-
-func (ch change) source() move.Source {
-	d := ch.host.decision
-	// A host whose fence is going well will soon want room too.
-	soon := d.Fence && ch.host.fencing.err == nil || d.ProofHolds && d.Service != nil && ch.host.updating.err == nil ||
-		d.ProofHolds && d.Incident.Phase == recovery.Fenced && d.Next == "evacuate" && ch.host.surveying.err == nil
-	return move.Source{Moves: ch.incident.Servers, Survey: ch.host.survey, Sending: d.Work == recovery.Send || soon}
-}
-
-// destinations returns the hosts that Nova would schedule to.
-func (c *Controller) destinations(room *move.Room) []placement.Host {
-	hosts := make([]placement.Host, 0, len(c.sorted))
-	for _, h := range c.sorted {
-		row := h.Heartbeat.Row
-		provider, hasRoom := room.Providers[h.Name]
-		if h.node == nil || !h.Heartbeat.Known || !row.Up || row.Disabled || row.ForcedDown || !hasRoom && room.Providers != nil {
-			continue
-		}
-		hosts = append(hosts, placement.Host{Name: h.Name, Zone: row.Zone, Free: provider.Free, Traits: provider.Traits,
-			Doubtful: h.Dark() || h.Overdue() || h.incident != nil && h.incident.Phase != recovery.Rejoining})
-	}
-	return hosts
 }

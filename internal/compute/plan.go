@@ -1,0 +1,81 @@
+package compute
+
+import (
+	"time"
+
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/placement"
+	"lifeboat/internal/compute/recovery"
+)
+
+func (c *Controller) moveEnv(now time.Time) move.Env {
+	return move.Env{Now: now, Policy: c.settings.Policy.Move, Dialect: c.settings.Policy.Dialect,
+		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, Host: c.hostState}
+}
+
+func (c *Controller) hostState(name string) (s move.HostState) {
+	if h := c.hosts[name]; h != nil {
+		s.Dark, s.OffAt = h.Dark(), h.OffAt()
+		if h.incident != nil && h.flags().ForcedDown {
+			s.OutSince = h.incident.FencedAt
+		}
+		if h.incident != nil && h.incident.Proof != nil && h.decision.ProofHolds {
+			s.FencedAt = h.incident.Proof.At
+		}
+	}
+	return s
+}
+
+// plan lets the mover use a host's latest survey, if it is fresh and has led to no request yet.
+func (c *Controller) plan(env move.Env, changes []change, i int) {
+	ch := &changes[i]
+	h, work := ch.host, ch.host.decision.Work
+	if h.survey == nil || h.spent || h.plannedFor == work || env.Now.Sub(h.surveyEnded) > sendWithin || work == recovery.Rest {
+		return
+	}
+	h.plannedFor = work
+	moves := ch.incident.Servers
+	if h.survey.Room != nil && c.blocked.IsZero() && (work == recovery.Estimate || work == recovery.Send) {
+		var others []move.Source
+		for j, other := range changes {
+			if j != i {
+				others = append(others, other.source())
+			}
+		}
+		src := move.Source{Moves: moves, Survey: h.survey, Sending: work == recovery.Send}
+		if spare := ch.incident.Spare; spare != nil && c.settings.Policy.Recover.SpareTarget {
+			src.Target = spare.Host
+		}
+		moves, ch.commands = move.Plan(env, src, h.Heartbeat.Row.Zone, c.destinations(h.survey.Room), others)
+	}
+	if c.frozen(env.Now, h).IsZero() {
+		var more []move.Command
+		moves, more = move.Settle(env, moves, h.survey, work == recovery.Restart && h.surveyedBack)
+		ch.commands = append(ch.commands, more...)
+	}
+	ch.incident.Servers = moves
+	h.spent = len(ch.commands) > 0
+}
+
+func (ch change) source() move.Source {
+	d := ch.host.decision
+	// A host whose fence is going well will soon want room too.
+	soon := d.Fence && ch.host.fencing.err == nil || d.ProofHolds && d.Service != nil && ch.host.updating.err == nil ||
+		d.ProofHolds && d.Incident.Phase == recovery.Fenced && d.Next == "evacuate" && ch.host.surveying.err == nil
+	return move.Source{Moves: ch.incident.Servers, Survey: ch.host.survey, Sending: d.Work == recovery.Send || soon}
+}
+
+// destinations returns the hosts that Nova would schedule to.
+func (c *Controller) destinations(room *move.Room) []placement.Host {
+	hosts := make([]placement.Host, 0, len(c.sorted))
+	for _, h := range c.sorted {
+		row := h.Heartbeat.Row
+		provider, hasRoom := room.Providers[h.Name]
+		if h.node == nil || !h.Heartbeat.Known || !row.Up || row.Disabled || row.ForcedDown || !hasRoom && room.Providers != nil {
+			continue
+		}
+		hosts = append(hosts, placement.Host{Name: h.Name, Zone: row.Zone, Free: provider.Free, Traits: provider.Traits,
+			Doubtful: h.Dark() || h.Overdue() || h.incident != nil && h.incident.Phase != recovery.Rejoining})
+	}
+	return hosts
+}
