@@ -112,9 +112,36 @@ func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChan
 	})
 }
 
-func (c *Controller) send(decided time.Time, h *host, command move.Command) {
+const (
+	// Evacuations from one host that reach Placement together contend for its row,
+	// and each loser sleeps up to seconds. A little apart, they all end sooner.
+	sendGap = 100 * time.Millisecond
+	// sendSpread bounds the gaps of one batch together.
+	sendSpread = 2 * time.Second
+)
+
+func (c *Controller) sendAll(decided time.Time, h *host, commands []move.Command) {
+	var delay time.Duration
+	for _, command := range commands {
+		if command.Verb != move.Evacuate || delay == 0 {
+			c.send(decided, h, command, true)
+		} else {
+			time.AfterFunc(delay, func() {
+				c.post(func() { c.send(decided, h, command, h.decision.Work == recovery.Send) })
+			})
+		}
+		if command.Verb == move.Evacuate {
+			delay += min(sendGap, sendSpread/time.Duration(len(commands)))
+		}
+	}
+}
+
+func (c *Controller) send(decided time.Time, h *host, command move.Command, wanted bool) {
 	cloud, id := c.settings.Cloud, command.ServerID
 	launch(c, &task{}, func(ctx context.Context) (_ struct{}, err error) {
+		if !wanted {
+			return struct{}{}, fmt.Errorf("%w: the recovery was held up just before its turn", inventory.ErrNotSent)
+		}
 		if age := time.Since(decided); age > actWithin {
 			return struct{}{}, fmt.Errorf("%w: recording it took %s; check the store's disk", inventory.ErrNotSent, age.Round(time.Second))
 		}

@@ -47,9 +47,7 @@ func (c *Controller) tick(now time.Time) {
 			if !stale {
 				c.act(now, ch)
 			}
-			for _, command := range ch.commands {
-				c.send(now, ch.host, command)
-			}
+			c.sendAll(now, ch.host, ch.commands)
 		}
 	}
 	c.urgent = false
