@@ -1,7 +1,11 @@
 package compute
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -70,6 +74,32 @@ func TestUnreadableRecordsStopTheStart(t *testing.T) {
 		}
 		if _, err := New(t.Context(), Options{Store: s}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", value, err, want)
+		}
+	}
+}
+
+// A renamed or dropped field would lose what a released Lifeboat stored.
+func TestVersion1RecordsOpenWhole(t *testing.T) {
+	data, err := os.ReadFile("testdata/records-v1.json")
+	var stored map[string]json.RawMessage
+	if err = errors.Join(err, json.Unmarshal(data, &stored)); err != nil {
+		t.Fatal(err)
+	}
+	s := openStore(t)
+	for kind, value := range stored {
+		if err := s.Write(t.Context(), []store.Record{{Kind: kind, Key: "compute-02", Value: value}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c, err := New(t.Context(), Options{Store: s})
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := c.hosts["compute-02"]
+	for _, r := range []store.Record{encode(kindIncident, "", h.incident), encode(kindHost, "", h.memo), encode(kindPause, "", c.pauses[h.Name])} {
+		var got, want any
+		if err := errors.Join(json.Unmarshal(r.Value, &got), json.Unmarshal(stored[r.Kind], &want)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s came back as %s (%v)", r.Kind, r.Value, err)
 		}
 	}
 }
