@@ -11,8 +11,8 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// outage says why Nova cannot be relied on just now.
-func (c *Controller) outage(now time.Time) reason.Reason {
+// novaTrouble says why Nova cannot be relied on just now.
+func (c *Controller) novaTrouble(now time.Time) reason.Reason {
 	err := c.polling.failing(now)
 	switch {
 	case c.observed.IsZero():
@@ -34,7 +34,7 @@ func (c *Controller) outage(now time.Time) reason.Reason {
 // assess sets the holds and the verdicts, and returns why the controller is not ready, if it is not.
 func (c *Controller) assess(now time.Time) (unready error) {
 	var holds []reason.Reason
-	c.blocked = c.outage(now)
+	c.blocked = c.novaTrouble(now)
 	if c.storeErr != nil {
 		holds = append(holds, reason.New("store-failing", "cannot write the store, so no new step is taken: %v", c.storeErr).
 			Fix("free or mend its disk"))

@@ -86,7 +86,7 @@ func (c *Controller) decide(now time.Time) []change {
 	}
 	for _, h := range c.sorted {
 		for _, m := range h.moves() {
-			if m.Status == move.Moving && now.Sub(m.Tracking.SentAt) <= env.Policy.Timeout {
+			if env.Policy.TakesTurn(m, now) {
 				c.flying++
 			}
 			for _, name := range m.BoundFor() {

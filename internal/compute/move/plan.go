@@ -2,6 +2,7 @@ package move
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -56,16 +57,16 @@ func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Sourc
 	p := planner{Env: e, sv: src.Survey, zone: zone, target: src.Target, room: placement.NewRoom(hosts), busy: map[string]bool{}}
 	p.account(src)
 	p.own = p.flying
+	lowest := math.MaxInt
 	for _, m := range src.Moves {
+		lowest = min(lowest, m.Priority)
 		if m.Tracking.SentAt.After(p.lastSent) {
 			p.lastSent = m.Tracking.SentAt
 		}
 	}
 	for _, other := range others {
 		p.account(other)
-		if len(src.Moves) > 0 {
-			p.addRivals(other, slices.MinFunc(src.Moves, func(a, b Move) int { return a.Priority - b.Priority }).Priority)
-		}
+		p.addRivals(other, lowest)
 	}
 	slices.SortStableFunc(p.rivals, func(a, b rival) int { return cmp.Compare(b.Priority, a.Priority) })
 
@@ -79,7 +80,7 @@ func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Sourc
 				commands = append(commands, c)
 			}
 		}
-		if p.turn == nil && (m.Status == Queued || m.Status == Moving && e.Now.Sub(m.Tracking.SentAt) <= e.Policy.Timeout) {
+		if p.turn == nil && (m.Status == Queued || e.Policy.TakesTurn(*m, e.Now)) {
 			p.turn = m
 		}
 	}
@@ -94,8 +95,7 @@ func (p *planner) account(src Source) {
 			if group, ok := p.sv.Room.Groups[m.ServerID]; ok {
 				p.busy[group.ID] = true
 			}
-			// A stuck move must not keep the others from their turn for ever.
-			if p.Now.Sub(t.SentAt) > p.Policy.Timeout {
+			if !p.Policy.TakesTurn(m, p.Now) {
 				continue
 			}
 			p.flying++

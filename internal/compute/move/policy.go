@@ -30,6 +30,12 @@ type Policy struct {
 	LateRequests time.Duration
 }
 
+// TakesTurn reports a move that counts against the bounds on moves in flight.
+// A stuck one does not, or it would keep the others waiting for ever.
+func (p Policy) TakesTurn(m Move, now time.Time) bool {
+	return m.Status == Moving && now.Sub(m.Tracking.SentAt) <= p.Timeout
+}
+
 // DefaultPolicy returns the defaults.
 func DefaultPolicy() Policy {
 	return Policy{Tag: "evacuable", Parallel: 32, Attempts: 5, Timeout: 5 * time.Minute, LateRequests: time.Minute}

@@ -15,12 +15,12 @@ import (
 // had none, most important first. New ones are not sent before notBefore.
 func Track(e Env, moves []Move, sv *Survey, notBefore time.Time) []Move {
 	moves = slices.Clone(moves)
-	index := make(map[string]int, len(moves))
-	for i, m := range moves {
-		index[m.ServerID] = i
+	known := make(map[string]bool, len(moves))
+	for _, m := range moves {
+		known[m.ServerID] = true
 	}
 	for id, s := range sv.Servers {
-		if _, known := index[id]; !known && s.Host == sv.Host {
+		if !known[id] && s.Host == sv.Host {
 			moves = append(moves, e.newMove(s, sv, notBefore))
 		}
 	}
@@ -104,10 +104,7 @@ func (e Env) arrive(m *Move, s inventory.Server, sv *Survey) {
 	if m.Status == Moving && (rebuilding(s) || sv.live(*m) > 0 && e.Now.Sub(t.SentAt) < recordLag) {
 		return
 	}
-	m.Dest = s.Host
-	if t.ClaimedAt.IsZero() {
-		t.ClaimedAt = sv.At
-	}
+	m.Dest, t.ClaimedAt = s.Host, cmp.Or(t.ClaimedAt, sv.At)
 	ours := (m.Status == Moving || m.Status == Stopping) && !t.ReadAt.IsZero()
 	switch {
 	case s.Host == "":

@@ -55,13 +55,9 @@ func decideFenced(inc Incident, v View) Decision {
 	default:
 		// The host may boot from now on, so more moves would need a new proof.
 		inc.Proof = nil
-		return enter(inc, v, Moved, movedReason(inc))
+		return enter(inc, v, Moved, reason.New("moved", "nothing more can move (servers: %s)", inc.Outcome()))
 	}
 	return d
-}
-
-func movedReason(inc Incident) reason.Reason {
-	return reason.New("moved", "nothing more can move (servers: %s)", inc.Outcome())
 }
 
 func movingReason(inc Incident) reason.Reason {
