@@ -48,7 +48,8 @@ func (v View) remark(inc Incident) *inventory.ServiceChange {
 	switch {
 	case inc.Phase == Suspect || inc.Phase == Fencing || !inc.Closed.IsZero():
 		return nil
-	case inc.Phase == Fenced || inc.Phase == Moving || inFlight(inc) > 0 || move.Count(inc.Servers, move.Move.Movable) > 0:
+	// A later stage says that the host has been powered on, which a controller with no records believes.
+	case inc.PowerOwed || inc.Phase == Fenced || inc.Phase == Moving || inFlight(inc) > 0 || move.Count(inc.Servers, move.Move.Movable) > 0:
 		stage = marks.Recovering
 	case move.Count(inc.Servers, move.Is(move.Failed)) > 0:
 		stage = marks.Failed
