@@ -1,0 +1,269 @@
+// Package lease elects one holder among replicas that share a store. Clocks
+// are never compared: a holder counts from before it sent its last write, and
+// a challenger from when it saw that write, so the holder always stops first.
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"lifeboat/internal/store"
+)
+
+const (
+	// renewals per Duration. Two in a row may fail without ending the term.
+	renewals = 4
+	// drift is the part of a lease that a challenger waits longer, as two clocks differ in rate.
+	drift = 100
+)
+
+// Config describes one candidate for one lease.
+type Config struct {
+	Leases store.Leases
+	Name   string
+	// Node and Contact are published while this candidate holds the lease.
+	Node, Contact string
+	// Duration is how long a term lasts after its latest renewal was sent.
+	Duration time.Duration
+	// Linger is how long this holder's effects may outlast its term. Unless it
+	// releases the lease, successors wait that much longer.
+	Linger time.Duration
+	// Precondition, if set, must succeed before the lease is taken and before each
+	// renewal. It may hang: it is not called again until it has returned.
+	Precondition func(context.Context) error
+	// Renewed, if set, gets the new deadline after each renewal. An error ends the term.
+	Renewed func(deadline time.Time) error
+}
+
+// View is what a candidate knows of the lease.
+type View struct {
+	// Lease is the latest one seen. Its Holder may be gone: see Held.
+	Lease store.Lease
+	// Held means that the lease has a holder, and has not been seen to run out.
+	Held bool
+	// Mine means that this candidate is that holder.
+	Mine bool
+	// Known means that the store has answered at least once.
+	Known bool
+	// Err is why the latest attempt to read, take or renew the lease failed.
+	Err error
+}
+
+// Elector campaigns for a lease. View may be called from any goroutine; Campaign
+// and Observe from one at a time.
+type Elector struct {
+	cfg Config
+	id  string
+	// checking is full while a Precondition runs.
+	checking chan struct{}
+	// before is whom the next term follows. It outlives a write whose answer was lost.
+	before Predecessor
+
+	mu       sync.Mutex
+	seen     store.Lease
+	seenAt   time.Time
+	released time.Time // when a holder that had been seen alive let go
+	blind    bool      // the store has not answered yet, or not since it failed
+	term     *Term
+	err      error
+}
+
+// New returns a candidate with an identity of its own.
+func New(cfg Config) *Elector {
+	return &Elector{cfg: cfg, id: cfg.Node + "/" + rand.Text()[:10], checking: make(chan struct{}, 1), blind: true}
+}
+
+// View says who holds the lease, as last seen. It is kept current by Campaign, Observe or a Term.
+func (e *Elector) View() View {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	v := View{Lease: e.seen, Known: !e.seenAt.IsZero(), Err: e.err}
+	if e.seen.Holder == e.id {
+		v.Mine = e.term != nil && e.term.Check() == nil
+		v.Held = v.Mine
+	} else {
+		v.Held = time.Now().Before(e.freeAt())
+	}
+	return v
+}
+
+// Campaign returns once this candidate holds the lease, or with ctx's error.
+// The term does not end with ctx, so that a holder can stop its work under the
+// lease. End it with Release, GiveBack or Abandon before campaigning again.
+func (e *Elector) Campaign(ctx context.Context) (*Term, error) {
+	for {
+		err := e.watch(ctx, true)
+		if err == nil {
+			var t *Term
+			if t, err = e.take(ctx); err == nil {
+				return t, nil
+			}
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			e.backOff(ctx, err)
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Observe keeps View current until ctx ends, and writes nothing.
+func (e *Elector) Observe(ctx context.Context) {
+	for ctx.Err() == nil {
+		e.backOff(ctx, e.watch(ctx, false))
+	}
+}
+
+// watch follows the lease until the store fails or, with untilFree, until it may be taken.
+func (e *Elector) watch(ctx context.Context, untilFree bool) error {
+	if _, err := e.read(ctx); err != nil {
+		return err
+	}
+	for {
+		e.mu.Lock()
+		revision, wait := e.seen.Revision, time.Until(e.freeAt())
+		e.mu.Unlock()
+		if wait <= 0 && untilFree {
+			return nil
+		}
+		e.report(nil)
+		if wait <= 0 {
+			wait = e.cfg.Duration
+		}
+		waiting, cancel := context.WithTimeout(ctx, wait)
+		next, err := e.cfg.Leases.AwaitLease(waiting, e.cfg.Name, revision)
+		quiet := waiting.Err() != nil && ctx.Err() == nil
+		cancel()
+		switch {
+		case err == nil:
+			e.see(next)
+		case !quiet:
+			return fmt.Errorf("watch the lease: %w", err)
+		default:
+			// Silence may be the holder's or the store's.
+			if _, err := e.read(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (e *Elector) read(ctx context.Context) (store.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.cfg.Duration)
+	defer cancel()
+	l, err := e.cfg.Leases.ReadLease(ctx, e.cfg.Name)
+	if err != nil {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.blind = true
+		return l, fmt.Errorf("read the lease: %w", err)
+	}
+	e.see(l)
+	return l, nil
+}
+
+func (e *Elector) see(l store.Lease) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now := time.Now()
+	// After an outage the holder gets a whole lease again: it may have been kept from the store too.
+	if l.Revision == e.seen.Revision && !e.blind {
+		return
+	}
+	if l.Revision == "" {
+		// Deleting a lease does not stop its holder, nor reset the terms.
+		l = e.seen
+		l.Revision = ""
+	}
+	if l.Holder == "" && l.Term == e.seen.Term && now.Before(e.freeAt()) {
+		e.released = now
+	}
+	e.seen, e.seenAt, e.blind = l, now, false
+}
+
+// freeAt is when the lease seen last may be taken. The caller holds mu.
+func (e *Elector) freeAt() time.Time {
+	if e.seen.Holder == "" || e.seen.Holder == e.id {
+		return time.Time{}
+	}
+	return e.seenAt.Add(e.seen.Duration + e.seen.Duration/drift)
+}
+
+func (e *Elector) take(ctx context.Context) (*Term, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.cfg.Duration)
+	defer cancel()
+	if err := e.precondition(ctx); err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	last := e.seen
+	if last.Holder != e.id {
+		released := last.Holder == "" && last.Node != ""
+		e.before = Predecessor{Node: last.Node, Released: released, holder: last.Holder,
+			JustReleased: released && time.Since(e.released) < e.cfg.Duration, LastSeen: e.seenAt}
+	}
+	e.mu.Unlock()
+	sent := time.Now()
+	won, err := e.cfg.Leases.SwapLease(ctx, e.cfg.Name, store.Lease{
+		Holder: e.id, Node: e.cfg.Node, Contact: e.cfg.Contact,
+		Term: last.Term + 1, Duration: e.cfg.Duration + e.cfg.Linger, Revision: last.Revision,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("take the lease: %w", err)
+	}
+	e.see(won)
+	t := begin(e, won, sent.Add(e.cfg.Duration))
+	e.before = Predecessor{Node: e.cfg.Node, holder: e.id, LastSeen: sent}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.term, e.err = t, nil
+	return t, nil
+}
+
+// precondition returns when ctx ends, even if the call is stuck in the kernel.
+func (e *Elector) precondition(ctx context.Context) error {
+	if e.cfg.Precondition == nil {
+		return nil
+	}
+	select {
+	case e.checking <- struct{}{}:
+	case <-ctx.Done():
+		return ErrPreconditionHangs
+	}
+	done := make(chan error, 1)
+	go func() {
+		defer func() { <-e.checking }()
+		done <- e.cfg.Precondition(ctx)
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ErrPreconditionHangs
+	}
+}
+
+func (e *Elector) backOff(ctx context.Context, err error) {
+	if ctx.Err() == nil {
+		e.report(err)
+		sleep(ctx, e.cfg.Duration/renewals)
+	}
+}
+
+func (e *Elector) report(err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.err = err
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
