@@ -3,6 +3,7 @@ package compute
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/fence"
@@ -51,6 +52,45 @@ type Cloud interface {
 	Stop(ctx context.Context, id string) error
 	HardReboot(ctx context.Context, id string) error
 	Unlock(ctx context.Context, id string) error
+}
+
+// Migrator is the part of Cloud that deals with living hosts.
+type Migrator interface {
+	// Changed lists every project's servers that were written at or after a time on Nova's clock, less deleted ones.
+	Changed(ctx context.Context, since time.Time) ([]inventory.Server, error)
+	// ServersNamed lists every project's servers that have exactly this name.
+	ServersNamed(ctx context.Context, name string) ([]inventory.Server, error)
+	Group(ctx context.Context, id string) (inventory.Group, error)
+	// Uptime asks a hypervisor, whose host must be up, how long ago it booted, rounded down
+	// to a minute. It fails with ErrRefused where the driver cannot tell.
+	Uptime(ctx context.Context, hypervisorID string) (time.Duration, error)
+	// Migrations returns the records of live and cold migrations from a source whose ID is above after, newest first.
+	Migrations(ctx context.Context, source string, after int64) ([]inventory.Migration, error)
+
+	// LiveMigrate and ColdMigrate return before scheduling, with the server's task set.
+	// With an empty dest Nova chooses; a named one is never forced.
+	LiveMigrate(ctx context.Context, id, dest string) error
+	ColdMigrate(ctx context.Context, id, dest string) error
+	// ConfirmMigration ends a cold migration that has landed.
+	ConfirmMigration(ctx context.Context, id string) error
+	// AbortMigration asks Nova to give up a live migration.
+	AbortMigration(ctx context.Context, id string, migration int64) error
+}
+
+// GroupDatabase is the server groups in Nova's API database, where alone a policy can be changed.
+// Each call is one transaction, ends within a bounded time, and fails with ErrNotFound for an unknown group.
+type GroupDatabase interface {
+	// Read returns what the rows hold now.
+	Read(ctx context.Context, id string) (inventory.GroupSpec, error)
+	// Update fails with ErrRefused, and changes nothing, if the group is no longer old, or is relaxed.
+	Update(ctx context.Context, id string, old, next inventory.GroupSpec) error
+	// Relax turns a hard policy into its soft twin, and notes the original in the same row,
+	// so that it can be restored with no record of ours. It leaves a relaxed or soft group as it is.
+	Relax(ctx context.Context, id string) error
+	// Restore puts back exactly what Relax found. It leaves a group that is not relaxed as it is.
+	Restore(ctx context.Context, id string) error
+	// Relaxed returns the originals of all relaxed groups, by ID.
+	Relaxed(ctx context.Context) (map[string]inventory.GroupSpec, error)
 }
 
 // Listener receives the packets that hosts send by themselves. Its methods never block.

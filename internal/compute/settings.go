@@ -16,6 +16,8 @@ type Settings struct {
 	Cloud   Cloud
 	Prober  Prober // nil turns probes off
 	Fencers map[string]Fencer
+	// GroupDatabase is nil without an account in Nova's API database.
+	GroupDatabase GroupDatabase
 	// Addresses are probed beside each host's hypervisor address.
 	Addresses map[string][]netip.Addr
 	// Listener is nil without kdump and heartbeat packets.
@@ -32,6 +34,10 @@ type Policy struct {
 	Detect  detect.Policy
 	Recover recovery.Policy
 	Move    move.Policy
+	// RestartCrashed restarts every crashed guest that has not opted out.
+	RestartCrashed bool
+	// HealGroups migrates the members of hard groups whose policy is not met.
+	HealGroups bool
 	// Dialect is the words used in Nova.
 	Dialect marks.Dialect
 }

@@ -3,6 +3,9 @@ package compute
 import (
 	"time"
 
+	"lifeboat/internal/compute/groups"
+	"lifeboat/internal/compute/guests"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/fence"
@@ -25,6 +28,14 @@ type Status struct {
 	Pauses   []Pause         `json:"pauses"`
 	// Hosts lists trouble first, then by name.
 	Hosts []HostStatus `json:"hosts"`
+	// Jobs are the open ones, oldest first.
+	Jobs []maintenance.Job `json:"jobs"`
+	// Displaced servers are outside their home fault domain.
+	Displaced []maintenance.Displaced `json:"displaced"`
+	// Crashed guests are being restarted, or have been given up.
+	Crashed []guests.Crash `json:"crashed"`
+	// Relaxed groups have their policy set aside just now.
+	Relaxed []groups.Override `json:"relaxed"`
 }
 
 // Pause is an operator's request to leave a host, or all hosts, alone.
@@ -56,12 +67,34 @@ var HostStates = []HostState{
 	HostState(recovery.Moved), HostState(recovery.Rejoining),
 }
 
+// Condition says why a host takes no servers, when that is Lifeboat's doing.
+type Condition string
+
+// The first four follow a recovery, and the rest planned work.
+const (
+	Failed        Condition = "failed"
+	Evacuating    Condition = "evacuating"
+	Evacuated     Condition = "evacuated"
+	CleaningUp    Condition = "cleaning-up"
+	Locked        Condition = "locked"
+	Draining      Condition = "draining"
+	InMaintenance Condition = "maintenance"
+)
+
+// Conditions lists every condition.
+var Conditions = []Condition{Failed, Evacuating, Evacuated, CleaningUp, Locked, Draining, InMaintenance}
+
 // HostStatus is one host's row.
 type HostStatus struct {
-	Name  string    `json:"name"`
-	Zone  string    `json:"zone"`
-	State HostState `json:"state"`
-	Since time.Time `json:"since"`
+	Name string `json:"name"`
+	Zone string `json:"zone"`
+	// Domain is its fault domain, if it has one.
+	Domain    string    `json:"domain,omitempty"`
+	State     HostState `json:"state"`
+	Condition Condition `json:"condition,omitempty"`
+	// Lock is set while the host is locked or in maintenance.
+	Lock  *maintenance.Lock `json:"lock,omitempty"`
+	Since time.Time         `json:"since"`
 	// Next names the step that comes next, such as "fence"; empty if none.
 	Next string        `json:"next,omitempty"`
 	Why  reason.Reason `json:"why,omitzero"`

@@ -1,6 +1,9 @@
 package detect
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // OneNetworkFloor is the least silence that fails a host probed on one network only.
 const OneNetworkFloor = 15 * time.Second
@@ -16,12 +19,21 @@ type Policy struct {
 	FenceReachableAfter time.Duration
 	MaxDown             Limit
 	Heartbeats          Heartbeats
+	Vital               Vital
+}
+
+// Vital names the networks without which a host is of no use to its guests.
+type Vital struct {
+	// Networks pick out the probed addresses that matter.
+	Networks []netip.Prefix
+	// LostFor fails a host that alone is silent on one of them.
+	LostFor time.Duration
 }
 
 // DefaultPolicy returns the defaults.
 func DefaultPolicy() Policy {
 	return Policy{SilentFor: 20 * time.Second, UnsureFor: 5 * time.Minute, MaxDown: Limit{N: 50, Percent: true},
-		Heartbeats: Heartbeats{CliffPercent: 50, CliffFor: 2 * time.Minute}}
+		Heartbeats: Heartbeats{CliffPercent: 50, CliffFor: 2 * time.Minute}, Vital: Vital{LostFor: 5 * time.Minute}}
 }
 
 // Limit is a number of hosts, or a percentage of them.

@@ -1,6 +1,9 @@
 package inventory
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // State is Nova's vm_state.
 type State string
@@ -10,6 +13,12 @@ const (
 	Active  State = "active"
 	Stopped State = "stopped"
 	Error   State = "error"
+	Paused  State = "paused"
+	// Resized servers have been resized or cold-migrated, and wait for that to be confirmed.
+	Resized   State = "resized"
+	Suspended State = "suspended"
+	Rescued   State = "rescued"
+	Building  State = "building"
 )
 
 // GuestPower is Nova's power_state, which is stale while the host is down.
@@ -19,7 +28,9 @@ type GuestPower int
 const (
 	GuestUnknown  GuestPower = 0
 	GuestRunning  GuestPower = 1
+	GuestPaused   GuestPower = 3
 	GuestShutdown GuestPower = 4
+	GuestCrashed  GuestPower = 6
 )
 
 // Server is one instance.
@@ -36,6 +47,7 @@ type Server struct {
 	// PinnedZone is empty when the server is not pinned or Nova is too old to say.
 	PinnedZone string
 	ImageID    string // empty when booted from a volume
+	Volumes    int    // attached, the boot volume included
 	Flavor     Flavor
 	Metadata   map[string]string
 	Tags       []string
@@ -69,6 +81,12 @@ const (
 	AntiAffinity GroupPolicy = "anti-affinity"
 )
 
+// The policies that Nova only prefers.
+const (
+	SoftAffinity     GroupPolicy = "soft-affinity"
+	SoftAntiAffinity GroupPolicy = "soft-anti-affinity"
+)
+
 // Group is a server group.
 type Group struct {
 	ID         string
@@ -76,17 +94,27 @@ type Group struct {
 	Policy     GroupPolicy
 	MaxPerHost int // at least 1 under AntiAffinity
 	Members    []string
+	ProjectID  string
+	UserID     string
+}
+
+// GroupSpec is the part of a server group that can be changed.
+type GroupSpec struct {
+	Name   string      `json:"name"`
+	Policy GroupPolicy `json:"policy"`
+	// MaxPerHost is zero when the group has no such rule.
+	MaxPerHost int `json:"max_server_per_host,omitempty"`
 }
 
 // Hard reports whether Nova refuses a move that breaks the policy.
 func (g Group) Hard() bool { return g.Policy == Affinity || g.Policy == AntiAffinity }
 
-// Migration is Nova's record of one evacuation.
+// Migration is Nova's record of one evacuation, or of one live or cold migration.
 type Migration struct {
 	ID       int64 // rises with time among the records of one source
 	ServerID string
 	Dest     string // set when a request names it, or else when it claims the server
-	Status   string // accepted, pre-migrating, done, completed, error or failed
+	Status   string // such as accepted, pre-migrating, running, done, completed, error or failed
 }
 
 // Open reports that Nova has not ended the migration.
@@ -96,11 +124,13 @@ func (m Migration) Open() bool { return !m.Landed() && !m.Failed() }
 func (m Migration) Claimed() bool { return m.Open() && m.Status != "accepted" && m.Dest != "" }
 
 // Landed is necessary for success but not enough: the server must also have a new host.
-func (m Migration) Landed() bool { return m.Status == "done" || m.Status == "completed" }
+func (m Migration) Landed() bool {
+	return slices.Contains([]string{"done", "completed", "finished", "confirming", "confirmed"}, m.Status)
+}
 
 // Failed reports that Nova gave up on the migration.
 func (m Migration) Failed() bool {
-	return m.Status == "error" || m.Status == "failed" || m.Status == "cancelled"
+	return m.Status == "error" || m.Status == "failed" || m.Status == "cancelled" || m.Status == "reverted"
 }
 
 // Action is one entry of a server's action log.

@@ -32,6 +32,8 @@ const (
 	Restarting Status = "restarting"
 	// Restarted servers run on the host again.
 	Restarted Status = "restarted"
+	// Stopped servers could not leave a host that is being drained by force.
+	Stopped Status = "stopped"
 	// Deleted servers were deleted by their owner.
 	Deleted Status = "deleted"
 )
@@ -48,9 +50,16 @@ type Move struct {
 	Status     Status        `json:"status"`
 	Reason     reason.Reason `json:"reason"`
 	Since      time.Time     `json:"since"` // when Status last changed
-	Dest       string        `json:"dest,omitempty"`
-	Attempts   int           `json:"attempts"`
-	Tracking   Tracking      `json:"tracking,omitzero"`
+	// Method is empty for an evacuation. From is set for the other moves, whose source lives.
+	Method Verb   `json:"method,omitempty"`
+	From   string `json:"from,omitempty"`
+	// To is the only host that it may go to.
+	To string `json:"to,omitempty"`
+	// Home is its fault domain.
+	Home     string   `json:"home,omitempty"`
+	Dest     string   `json:"dest,omitempty"`
+	Attempts int      `json:"attempts"`
+	Tracking Tracking `json:"tracking,omitzero"`
 }
 
 // Tracking is what the mover needs to pick a move up after a restart.
@@ -181,4 +190,9 @@ const (
 	Stop       Verb = "stop"
 	HardReboot Verb = "reboot"
 	Unlock     Verb = "unlock"
+	// These need a living source.
+	LiveMigrate Verb = "live-migrate"
+	ColdMigrate Verb = "cold-migrate"
+	Confirm     Verb = "confirm"
+	Abort       Verb = "abort"
 )

@@ -28,7 +28,33 @@ type Policy struct {
 	Timeout time.Duration
 	// LateRequests is how long after it was sent a request can still reach Nova.
 	LateRequests time.Duration
+	// InPlace evacuates nothing: servers wait for their host to return.
+	InPlace bool
+	// IgnoreGroups lets a recovery relax a hard group's policy, for a server that has no room otherwise.
+	IgnoreGroups bool
+	Domains      Domains
 }
+
+// Domains says what a fault domain is, and how firmly servers keep to their own.
+type Domains struct {
+	From DomainSource
+	// Strict leaves a server down rather than take it out of its home domain.
+	Strict bool
+	// ReturnHome live-migrates displaced servers back.
+	ReturnHome bool
+	// VolumesStay keeps a server with volumes in its zone, as Nova's cross_az_attach=false demands.
+	VolumesStay bool
+}
+
+// DomainSource is what fault domains are made from.
+type DomainSource string
+
+// The sources. An aggregate is a domain if it has the property lifeboat:fault_domain.
+const (
+	NoDomains        DomainSource = "none"
+	DomainZones      DomainSource = "zones"
+	DomainAggregates DomainSource = "aggregates"
+)
 
 // TakesTurn reports a move that counts against the bounds on moves in flight.
 // A stuck one does not, or it would keep the others waiting for ever.
@@ -38,5 +64,6 @@ func (p Policy) TakesTurn(m Move, now time.Time) bool {
 
 // DefaultPolicy returns the defaults.
 func DefaultPolicy() Policy {
-	return Policy{Tag: "evacuable", Parallel: 32, Attempts: 5, Timeout: 5 * time.Minute, LateRequests: time.Minute}
+	return Policy{Tag: "evacuable", Parallel: 32, Attempts: 5, Timeout: 5 * time.Minute, LateRequests: time.Minute,
+		Domains: Domains{From: DomainZones, ReturnHome: true}}
 }
