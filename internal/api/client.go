@@ -14,8 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"lifeboat/internal/compute"
-	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
 )
 
@@ -40,34 +38,9 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return call[Status](ctx, c, http.MethodGet, pathStatus, answerWait, struct{}{})
 }
 
-// Incidents returns all incidents, newest first.
-func (c *Client) Incidents(ctx context.Context) ([]recovery.Incident, error) {
-	return call[[]recovery.Incident](ctx, c, http.MethodGet, pathIncidents, answerWait, struct{}{})
-}
-
-// Pause starts a pause.
-func (c *Client) Pause(ctx context.Context, r PauseRequest) (compute.Pause, error) {
-	return call[compute.Pause](ctx, c, http.MethodPost, pathPause, answerWait, r)
-}
-
-// Resume ends a pause.
-func (c *Client) Resume(ctx context.Context, r ResumeRequest) (Resumed, error) {
-	return call[Resumed](ctx, c, http.MethodPost, pathResume, answerWait, r)
-}
-
-// Recover starts a recovery and returns its incident.
-func (c *Client) Recover(ctx context.Context, r RecoverRequest) (recovery.Incident, error) {
-	return call[recovery.Incident](ctx, c, http.MethodPost, pathRecover, actionWait, r)
-}
-
-// ConfirmOff gives an operator's word as proof of a fence.
-func (c *Client) ConfirmOff(ctx context.Context, r ConfirmOffRequest) (Confirmed, error) {
-	return call[Confirmed](ctx, c, http.MethodPost, pathConfirmOff, actionWait, r)
-}
-
-// Power returns what the supply reads once the request is done.
-func (c *Client) Power(ctx context.Context, r PowerRequest) (PowerReading, error) {
-	return call[PowerReading](ctx, c, http.MethodPost, pathPower, actionWait, r)
+// Incidents returns every role's incidents.
+func (c *Client) Incidents(ctx context.Context) (Incidents, error) {
+	return call[Incidents](ctx, c, http.MethodGet, pathIncidents, answerWait, struct{}{})
 }
 
 func call[Out, In any](ctx context.Context, c *Client, method, path string, wait time.Duration, in In) (out Out, err error) {

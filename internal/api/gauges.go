@@ -21,8 +21,6 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	gaugeLive      = gauge("live", "1 if /healthz succeeds.")
-	gaugeReady     = gauge("ready", "1 if /readyz succeeds.")
 	gaugeStatusUp  = gauge("status_up", "1 if the loop answered this scrape. At 0 the gauges of its status are absent.")
 	gaugeArmed     = gauge("armed", "1 if a failed host would be fenced now.")
 	gaugeDryRun    = gauge("dry_run", "1 during a dry run.")
@@ -48,7 +46,8 @@ type statusCollector struct {
 	asking chan struct{}
 }
 
-func newStatusCollector(c Compute) statusCollector {
+// Gauges returns the metrics that are read from c's status.
+func Gauges(c Compute) prometheus.Collector {
 	return statusCollector{compute: c, asking: make(chan struct{}, 1)}
 }
 
@@ -57,8 +56,6 @@ func (statusCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c statusCollector) Collect(ch chan<- prometheus.Metric) {
 	out := samples(ch)
-	out.flag(gaugeLive, c.compute.Live() == nil)
-	out.flag(gaugeReady, c.compute.Ready() == nil)
 	s := c.status()
 	out.flag(gaugeStatusUp, s != nil)
 	if s != nil {
@@ -102,11 +99,7 @@ func (out samples) value(d *prometheus.Desc, v float64, labels ...string) {
 }
 
 func (out samples) flag(d *prometheus.Desc, set bool, labels ...string) {
-	v := 0.0
-	if set {
-		v = 1
-	}
-	out.value(d, v, labels...)
+	out.value(d, flagValue(set), labels...)
 }
 
 func (out samples) byCode(d *prometheus.Desc, reasons []reason.Reason) {

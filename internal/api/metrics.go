@@ -1,7 +1,6 @@
 package api
 
 import (
-	"runtime"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -13,10 +12,9 @@ import (
 	"lifeboat/internal/compute/recovery"
 )
 
-// Metrics counts what has happened since the process started.
+// Metrics counts what the compute role has done since the process started.
 type Metrics struct {
 	registry      *prometheus.Registry
-	reloadOK      prometheus.Gauge
 	incidents     prometheus.Counter
 	fenceFailures prometheus.Counter
 	phases        *prometheus.CounterVec
@@ -32,7 +30,7 @@ type Metrics struct {
 var outcomes = map[move.Status]bool{move.Moved: true, move.Restarted: true, move.Left: true, move.Failed: true, move.Deleted: true}
 
 // NewMetrics returns metrics at zero.
-func NewMetrics(version string) *Metrics {
+func NewMetrics() *Metrics {
 	registry := prometheus.NewRegistry()
 	add := promauto.With(prometheus.WrapRegistererWithPrefix("lifeboat_", registry))
 	seconds := func(name, help string) prometheus.Histogram {
@@ -41,7 +39,6 @@ func NewMetrics(version string) *Metrics {
 	}
 	m := &Metrics{
 		registry:      registry,
-		reloadOK:      add.NewGauge(prometheus.GaugeOpts{Name: "config_last_reload_successful", Help: "0 from a failed reload until a good one."}),
 		incidents:     add.NewCounter(prometheus.CounterOpts{Name: "incidents_total", Help: "Incidents that this process has opened or carried on."}),
 		fenceFailures: add.NewCounter(prometheus.CounterOpts{Name: "fence_failures_total", Help: "Recorded failures to fence a host."}),
 		phases:        add.NewCounterVec(prometheus.CounterOpts{Name: "phases_entered_total", Help: "Times an incident entered a phase."}, []string{"phase"}),
@@ -53,9 +50,6 @@ func NewMetrics(version string) *Metrics {
 		},
 		reached: map[string]map[recovery.Phase]bool{},
 	}
-	add.NewGauge(prometheus.GaugeOpts{Name: "build_info", Help: "Always 1.",
-		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()}}).Set(1)
-	m.reloadOK.Set(1)
 	// A series that first appears at 1 shows no increase.
 	for _, p := range []recovery.Phase{
 		recovery.Suspect, recovery.Fencing, recovery.Fenced, recovery.Moving, recovery.Moved, recovery.Rejoining, recovery.Healthy,
@@ -78,14 +72,8 @@ func (m *Metrics) CountPackets(read func() beacon.Counts) {
 	}
 }
 
-// Reloaded records how the last reload went.
-func (m *Metrics) Reloaded(ok bool) {
-	if ok {
-		m.reloadOK.Set(1)
-	} else {
-		m.reloadOK.Set(0)
-	}
-}
+// Collector returns the counters.
+func (m *Metrics) Collector() prometheus.Collector { return m.registry }
 
 // Observe counts an event. It never blocks on a scrape.
 func (m *Metrics) Observe(e compute.Event) {

@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"lifeboat/internal/api"
 	"lifeboat/internal/api/apitest"
 	"lifeboat/internal/compute"
@@ -25,6 +27,23 @@ func get(s *http.Server, path string) (int, string) {
 	return w.Code, w.Body.String()
 }
 
+type monitored struct {
+	api.Compute
+	counters *api.Metrics
+}
+
+func (m monitored) Collector() prometheus.Collector {
+	both := prometheus.NewRegistry()
+	both.MustRegister(m.counters.Collector(), api.Gauges(m.Compute))
+	return both
+}
+
+func monitor(t *testing.T, c api.Compute, counters *api.Metrics) *http.Server {
+	m, err := api.NewMonitor("v1", monitored{c, counters})
+	must(t, err)
+	return m.Server()
+}
+
 func wantSamples(t *testing.T, s *http.Server, samples ...string) {
 	t.Helper()
 	_, body := get(s, "/metrics")
@@ -36,7 +55,7 @@ func wantSamples(t *testing.T, s *http.Server, samples ...string) {
 }
 
 func TestMonitorServesHealthAndNoCommands(t *testing.T) {
-	s := api.NewMonitor(&apitest.Compute{NotReady: errors.New("cannot read Nova")}, api.NewMetrics("v1"))
+	s := monitor(t, &apitest.Compute{NotReady: errors.New("cannot read Nova")}, api.NewMetrics())
 	for path, want := range map[string]int{"/healthz": 200, "/readyz": 503, "/metrics": 200, "/v1/status": 404, "/v1/pause": 404} {
 		if code, body := get(s, path); code != want {
 			t.Errorf("%s = %d %s, want %d", path, code, body, want)
@@ -47,7 +66,7 @@ func TestMonitorServesHealthAndNoCommands(t *testing.T) {
 
 func TestGaugesFollowStatus(t *testing.T) {
 	now := time.Now()
-	wantSamples(t, api.NewMonitor(&apitest.Compute{View: compute.Status{
+	wantSamples(t, monitor(t, &apitest.Compute{View: compute.Status{
 		At: now, Observed: now.Add(-3 * time.Second),
 		Holds:  []reason.Reason{{Code: "no-scheduler"}},
 		Pauses: []compute.Pause{{}, {Host: "c1"}},
@@ -56,7 +75,7 @@ func TestGaugesFollowStatus(t *testing.T) {
 			{Name: "c1", State: compute.Healthy, Protected: true},
 			{Name: "a\"\n\xff", State: compute.Healthy, Warnings: []reason.Reason{{Code: "no-device"}}},
 		},
-	}}, api.NewMetrics("v1")),
+	}}, api.NewMetrics()),
 		"status_up 1", "armed 0", "paused 1", `host_paused{host="c1"} 1`, `holds{code="no-scheduler"} 1`, `warnings{code="no-device"} 1`,
 		"nova_observation_age_seconds 3", `hosts{state="healthy"} 2`, `hosts{state="fenced"} 0`, `host_state{host="c2",state="moving"} 1`,
 		`host_protected{host="c1"} 1`, "host_protected{host=\"a\\\"\\n\uFFFD\"} 0",
@@ -64,7 +83,7 @@ func TestGaugesFollowStatus(t *testing.T) {
 }
 
 func TestCountersFollowEvents(t *testing.T) {
-	m := api.NewMetrics("v1")
+	m := api.NewMetrics()
 	opened := time.Now()
 	event := func(second int, phase recovery.Phase, code string, entered bool, server *move.Move) {
 		m.Observe(compute.Event{Incident: "i", Opened: opened, Entered: entered, Server: server, Step: recovery.Step{
@@ -82,12 +101,11 @@ func TestCountersFollowEvents(t *testing.T) {
 	event(9, recovery.Moving, "", false, &move.Move{Status: move.Moved})
 	event(10, recovery.Moved, "", true, nil)
 	event(60, recovery.Healthy, "", true, nil)
-	m.Reloaded(false)
-	wantSamples(t, api.NewMonitor(&apitest.Compute{}, m),
+	wantSamples(t, monitor(t, &apitest.Compute{}, m),
 		"incidents_total 1", "fence_failures_total 1", `phases_entered_total{phase="fenced"} 2`, `phases_entered_total{phase="rejoining"} 0`,
 		`server_outcomes_total{outcome="moved"} 1`, `server_outcomes_total{outcome="failed"} 0`,
 		"failure_to_fenced_seconds_count 1", "failure_to_fenced_seconds_sum 4", "failure_to_moved_seconds_sum 10",
-		"failure_to_server_moved_seconds_sum 8", "config_last_reload_successful 0")
+		"failure_to_server_moved_seconds_sum 8", "config_last_reload_successful 1")
 }
 
 // hung heeds no context.
@@ -107,7 +125,7 @@ func TestHungLoopDoesNotHangAScrape(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		loop := &hung{release: make(chan struct{})}
 		loop.Dead = errors.New("hung")
-		s := api.NewMonitor(loop, api.NewMetrics("v1"))
+		s := monitor(t, loop, api.NewMetrics())
 		for range 3 {
 			wantSamples(t, s, "status_up 0", "live 0", "incidents_total 0")
 		}

@@ -11,27 +11,27 @@ import (
 	"strconv"
 	"time"
 
-	"lifeboat/internal/compute"
-	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
 )
 
-type connKey struct{}
+type callerKey struct{}
+
+// WithCaller names who is asking, for the records. A command without one is refused.
+func WithCaller(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, callerKey{}, name)
+}
+
+// Caller returns the name that WithCaller gave, or "".
+func Caller(ctx context.Context) string {
+	name, _ := ctx.Value(callerKey{}).(string)
+	return name
+}
 
 // NewServer returns the server for commands. It trusts every peer, so serve it only on a socket from Listen.
-func NewServer(c Compute) *http.Server {
-	h := handlers{c}
-	mux := http.NewServeMux()
-	mux.Handle("GET "+pathStatus, query(h.status))
-	mux.Handle("GET "+pathIncidents, query(h.incidents))
-	mux.Handle("POST "+pathPause, command(answerWait, h.pause))
-	mux.Handle("POST "+pathResume, command(answerWait, h.resume))
-	mux.Handle("POST "+pathRecover, command(actionWait, h.recover))
-	mux.Handle("POST "+pathConfirmOff, command(actionWait, h.confirmOff))
-	mux.Handle("POST "+pathPower, command(actionWait, h.power))
-	s := newHTTPServer(mux)
+func NewServer(routes http.Handler) *http.Server {
+	s := newHTTPServer(routes)
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		return context.WithValue(ctx, connKey{}, conn)
+		return WithCaller(ctx, peerName(conn))
 	}
 	return s
 }
@@ -40,70 +40,12 @@ func newHTTPServer(h http.Handler) *http.Server {
 	return &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxRequest}
 }
 
-type handlers struct{ compute Compute }
-
-func (h handlers) status(ctx context.Context) (Status, error) {
-	s, err := h.compute.Status(ctx)
-	s.Holds, s.Warnings, s.Pauses, s.Hosts = list(s.Holds), list(s.Warnings), list(s.Pauses), list(s.Hosts)
-	return Status{Compute: s}, err
-}
-
-func (h handlers) incidents(ctx context.Context) ([]recovery.Incident, error) {
-	found, err := h.compute.Incidents(ctx)
-	all := make([]recovery.Incident, len(found))
-	for i, incident := range found {
-		all[i] = withLists(incident)
-	}
-	return all, err
-}
-
-func (h handlers) pause(ctx context.Context, r PauseRequest, by string) (compute.Pause, error) {
-	if r.For < 0 {
-		return compute.Pause{}, badRequest("a pause cannot last a negative time")
-	}
-	return h.compute.Pause(ctx, r.Host, r.For, by)
-}
-
-func (h handlers) resume(ctx context.Context, r ResumeRequest, by string) (Resumed, error) {
-	return Resumed{Host: r.Host, Resumed: true}, h.compute.Resume(ctx, r.Host, by)
-}
-
-func (h handlers) recover(ctx context.Context, r RecoverRequest, by string) (recovery.Incident, error) {
-	if r.Host == "" {
-		return recovery.Incident{}, badRequest("name a host")
-	}
-	incident, err := h.compute.Recover(ctx, r.Host, r.Force, by)
-	return withLists(incident), err
-}
-
-func (h handlers) confirmOff(ctx context.Context, r ConfirmOffRequest, by string) (Confirmed, error) {
-	if (r.Host == "") == (r.Domain == "") {
-		return Confirmed{}, badRequest("name either a host or a domain")
-	}
-	hosts, err := h.compute.ConfirmOff(ctx, r.Host, r.Domain, by)
-	return Confirmed{Hosts: list(hosts)}, err
-}
-
-func (h handlers) power(ctx context.Context, r PowerRequest, by string) (PowerReading, error) {
-	known := r.Action == compute.PowerStatus || r.Action == compute.PowerTrust || r.Action == compute.PowerOn || r.Action == compute.PowerOff
-	if r.Host == "" || !known {
-		return PowerReading{}, badRequest("name a host and an action: status, on, off or trust")
-	}
-	power, err := h.compute.Power(ctx, r.Host, r.Action, r.Force, by)
-	return PowerReading{Host: r.Host, Power: power}, err
-}
-
 // list makes JSON say [] and not null.
 func list[T any](s []T) []T {
 	if s == nil {
 		return []T{}
 	}
 	return s
-}
-
-func withLists(i recovery.Incident) recovery.Incident {
-	i.Steps, i.Servers = list(i.Steps), list(i.Servers)
-	return i
 }
 
 type badRequest string
@@ -124,9 +66,9 @@ func command[In, Out any](wait time.Duration, f func(ctx context.Context, in In,
 			if err := body.Decode(&in); err != nil {
 				return out, badRequest(err.Error())
 			}
-			by, err := peerName(ctx)
-			if err != nil {
-				return out, fmt.Errorf("cannot tell who is asking: %w", err)
+			by := Caller(ctx)
+			if by == "" {
+				return out, errors.New("cannot tell who is asking")
 			}
 			return f(ctx, in, by)
 		})
@@ -155,18 +97,19 @@ func answer[Out any](w http.ResponseWriter, r *http.Request, wait time.Duration,
 	_ = json.NewEncoder(w).Encode(body)
 }
 
-func peerName(ctx context.Context) (string, error) {
-	conn, ok := ctx.Value(connKey{}).(*net.UnixConn)
+// peerName returns "" if the kernel does not tell.
+func peerName(conn net.Conn) string {
+	unix, ok := conn.(*net.UnixConn)
 	if !ok {
-		return "", errors.New("not a Unix socket")
+		return ""
 	}
-	uid, err := peerUID(conn)
+	uid, err := peerUID(unix)
 	if err != nil {
-		return "", err
+		return ""
 	}
 	id := strconv.Itoa(uid)
 	if u, err := user.LookupId(id); err == nil {
-		return u.Username, nil
+		return u.Username
 	}
-	return "uid " + id, nil // containers often run as a user with no name
+	return "uid " + id // containers often run as a user with no name
 }

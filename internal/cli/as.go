@@ -15,6 +15,11 @@ import (
 // Args returns the arguments that a command line means, given the name that the binary was called by.
 func Args(argv []string) []string {
 	name, args := filepath.Base(argv[0]), argv[1:]
+	for _, dropIn := range []func(string, []string) []string{routerArgs, metal3Args} {
+		if meant := dropIn(name, args); meant != nil {
+			return meant
+		}
+	}
 	// InstanceHA's operator runs `python3 -u .../instanceha.py`, whatever the image holds.
 	script := slices.IndexFunc(args, func(arg string) bool { return arg != "-u" })
 	switch {
@@ -27,12 +32,7 @@ func Args(argv []string) []string {
 	return append([]string{"as", "instanceha"}, args...)
 }
 
-// foreignError is one whose exit code is that of the replaced tool, which has 1 for everything.
-type foreignError struct{ error }
-
-func (e foreignError) Unwrap() error { return e.error }
-
-func (a *app) asCommand() *cobra.Command {
+func (a *app) asInstanceHACommand() *cobra.Command {
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "instanceha",
@@ -45,15 +45,13 @@ func (a *app) asCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			err := instanceha.Process{Source: a.instanceHA(), DryRun: dryRun, Version: build().Version, Stderr: a.stderr, JSON: a.json}.Run(cmd.Context())
 			if err != nil {
-				return foreignError{err}
+				return exitWith(exitFailure, err) // InstanceHA has 1 for everything
 			}
 			return nil
 		},
 	}
 	addDryRun(cmd, &dryRun)
-	group := &cobra.Command{Use: "as", Short: "Stand in for another tool"}
-	group.AddCommand(a.addYes(cmd))
-	return group
+	return a.addYes(cmd)
 }
 
 // instanceHA takes -c for InstanceHA's config.yaml.

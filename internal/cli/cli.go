@@ -60,10 +60,15 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		a.json = a.json || slices.Contains(args, "--json") // parsing may have stopped before it
 		err = usagef("%s; see `%s --help`", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 	}
+	if chosen, ok := errors.AsType[exitError](err); ok {
+		if chosen.err != nil {
+			a.printError(chosen.err)
+		}
+		return chosen.code
+	}
 	a.printError(err)
 	_, usage := errors.AsType[usageError](err)
-	_, foreign := errors.AsType[foreignError](err)
-	if _, invalid := errors.AsType[config.Problems](err); usage || invalid && !foreign {
+	if _, invalid := errors.AsType[config.Problems](err); usage || invalid {
 		return exitUsage
 	}
 	return exitFailure
@@ -83,26 +88,27 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringVarP(&a.configFile, "config", "c", "",
 		"config `FILE` (default "+strings.Join(config.DefaultFiles, ", then ")+")")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results and errors as JSON")
-	root.AddCommand(
-		a.demoCommand(),
-		a.runCommand(),
-		a.statusCommand(),
-		a.incidentsCommand(),
-		a.pauseCommand(),
-		a.resumeCommand(),
-		a.hostCommand(),
-		a.asCommand(),
-		a.importCommand(),
-		a.versionCommand(),
-	)
+	demo := a.demoCommand()
+	as := &cobra.Command{Use: "as", Short: "Stand in for another tool"}
+	imports := &cobra.Command{Use: "import", Short: "Translate another tool's settings into a lifeboat.yaml"}
+	root.AddCommand(demo, a.runCommand(), a.statusCommand(), a.incidentsCommand(), as, imports, a.versionCommand())
+	for _, own := range []commands{a.computeCommands(), a.routerCommands(), a.metal3Commands()} {
+		root.AddCommand(own.root...)
+		as.AddCommand(own.as...)
+		imports.AddCommand(own.imports...)
+		demo.AddCommand(own.demos...)
+	}
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
-		if cmd.HasSubCommands() {
+		if cmd.HasSubCommands() && !cmd.Runnable() {
 			needSubcommand(cmd)
 		}
 	}
 	return root
 }
+
+// commands are what one role adds to the root, and under as, import and demo.
+type commands struct{ root, as, imports, demos []*cobra.Command }
 
 // needSubcommand makes a mistyped subcommand an error. Cobra would print help and exit 0.
 func needSubcommand(group *cobra.Command) {
@@ -119,6 +125,17 @@ func needSubcommand(group *cobra.Command) {
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// exitError is how a drop-in keeps the exit codes of the tool that it replaces.
+type exitError struct {
+	code int
+	err  error
+}
+
+// exitWith prints err, unless it is nil, and exits with code.
+func exitWith(code int, err error) error { return exitError{code, err} }
+
+func (e exitError) Error() string { return fmt.Sprintf("exit code %d: %v", e.code, e.err) }
 
 // file returns the config file to use, or "" if there is none.
 func (a *app) file() string {

@@ -40,34 +40,9 @@ func (a *app) completeFirst(from source) cobra.CompletionFunc {
 	}
 }
 
-func hostNames(ctx context.Context, c *api.Client) (names []string) {
-	s, _ := c.Status(ctx)
-	for _, h := range s.Compute.Hosts {
-		names = append(names, h.Name)
-	}
-	return names
-}
-
-func pausedHosts(ctx context.Context, c *api.Client) (names []string) {
-	s, _ := c.Status(ctx)
-	for _, p := range s.Compute.Pauses {
-		names = append(names, p.Host)
-	}
-	return names
-}
-
-func zones(ctx context.Context, c *api.Client) (names []string) {
-	s, _ := c.Status(ctx)
-	for _, h := range s.Compute.Hosts {
-		names = append(names, h.Zone)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
 func incidentIDs(ctx context.Context, c *api.Client) (ids []string) {
 	all, _ := c.Incidents(ctx)
-	for _, i := range all {
+	for _, i := range summaries(all) {
 		ids = append(ids, i.ID)
 	}
 	return ids

@@ -13,7 +13,7 @@ import (
 	"lifeboat/internal/reason"
 )
 
-func (a *app) importCommand() *cobra.Command {
+func (a *app) importInstanceHACommand() *cobra.Command {
 	var given instanceha.Source
 	var secretsDir string
 	cmd := &cobra.Command{
@@ -54,9 +54,7 @@ func (a *app) importCommand() *cobra.Command {
 	flags.StringVar(&given.Secure, "secure", "", "secure.yaml `FILE` (default $SECURE_CONFIG_PATH)")
 	flags.StringVar(&given.Cloud, "cloud", "", "the cloud's `NAME` (default $OS_CLOUD, else overcloud)")
 	flags.StringVar(&secretsDir, "secrets-dir", "", "write the BMCs' passwords and tokens into `DIR`, overwriting nothing")
-	group := &cobra.Command{Use: "import", Short: "Translate another tool's settings into a lifeboat.yaml"}
-	group.AddCommand(a.addYes(cmd))
-	return group
+	return a.addYes(cmd)
 }
 
 const commentWidth = 100

@@ -46,9 +46,9 @@ func (a *app) resumeCommand() *cobra.Command {
 			return result(a, r, func(w io.Writer) {
 				printLine(w, "No pause of %s remains.", cmp.Or(r.Host, "all hosts"))
 				// Another pause may still cover the host.
-				if s, err := c.Status(cmd.Context()); err == nil {
-					for _, p := range s.Compute.Pauses {
-						printReason(w, "Still paused: ", pauseReason(p, s.Compute.At))
+				if s, err := c.ComputeStatus(cmd.Context()); err == nil {
+					for _, p := range s.Pauses {
+						printReason(w, "Still paused: ", pauseReason(p, s.At))
 					}
 				}
 			})

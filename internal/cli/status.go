@@ -23,7 +23,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var watch, all bool
 	cmd := &cobra.Command{
 		Use:               "status",
-		Short:             "Show each host's state, what comes next and why",
+		Short:             "Show each role's state, what comes next and why",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.withClient(func(cmd *cobra.Command, c *api.Client, _ []string) error {
@@ -34,12 +34,34 @@ func (a *app) statusCommand() *cobra.Command {
 			if watch {
 				return a.watch(cmd.Context(), c, s, all)
 			}
-			return result(a, s, func(w io.Writer) { printStatus(w, s.Compute, all) })
+			return result(a, s, func(w io.Writer) { printRoles(w, s, all) })
 		}),
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "refresh every second until interrupted")
 	cmd.Flags().BoolVar(&all, "all", false, "list every host and server, however many")
 	return cmd
+}
+
+// printRoles puts a blank line between roles.
+func printRoles(w io.Writer, s api.Status, all bool) {
+	for _, r := range s.Warnings {
+		printReason(w, "Warning: ", r)
+	}
+	gap := ""
+	next := func() io.Writer {
+		fmt.Fprint(w, gap)
+		gap = "\n"
+		return w
+	}
+	if s.Compute != nil {
+		printStatus(next(), *s.Compute, all)
+	}
+	if s.Router != nil {
+		printRouterStatus(next(), *s.Router, all)
+	}
+	if s.Provision != nil {
+		printProvisionStatus(next(), *s.Provision, all)
+	}
 }
 
 // watch outlasts a restart of the daemon.
@@ -57,7 +79,7 @@ func (a *app) watch(ctx context.Context, c *api.Client, s api.Status, all bool) 
 			a.printError(unanswered)
 		} else if err := result(a, s, func(w io.Writer) {
 			var frame bytes.Buffer
-			printStatus(&frame, s.Compute, all)
+			printRoles(&frame, s, all)
 			if width, height, err := term.GetSize(fd); screen && err == nil && width > 0 {
 				fmt.Fprint(w, crop(frame.String(), width, height))
 			} else {

@@ -5,15 +5,10 @@ package config
 
 import (
 	"log/slog"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
-
-	"lifeboat/internal/beacon"
-	"lifeboat/internal/compute"
-	"lifeboat/internal/probe"
 )
 
 // Config is one daemon's configuration.
@@ -24,7 +19,11 @@ type Config struct {
 	Log     Log
 	// Fencing holds each host's levels, with fence_defaults already applied.
 	Fencing map[string][]Level
-	Compute *Compute // nil when the role is off
+	API     API
+	// A role is off when it is nil.
+	Compute   *Compute
+	Router    *Router
+	Provision *Provision
 }
 
 // Log says what is logged, and how.
@@ -74,46 +73,6 @@ type Secret string
 
 func (Secret) String() string { return "[secret]" }
 
-// Compute configures the compute role.
-type Compute struct {
-	Cloud  string // name in clouds.yaml; empty means the OS_* variables decide
-	Region string // overrides the cloud's
-	Probe  Probe
-	// Kdump goes with Policy.Recover.KdumpWait, and Heartbeat with Policy.Detect.Heartbeats. Nil is off.
-	Kdump     *Kdump
-	Heartbeat *Heartbeat
-	Policy    compute.Policy
-}
-
-// Kdump says where the packets of crash kernels are heard.
-type Kdump struct {
-	Listen string // with no host, IPv4 and IPv6
-	// Addresses are sources beside those that are probed.
-	Addresses map[string][]netip.Addr
-}
-
-// Heartbeat says where signed heartbeat packets are heard, and which keys sign them.
-type Heartbeat struct {
-	Listen          string // with no host, IPv4 and IPv6
-	KeyFile         string
-	PreviousKeyFile string
-}
-
-// Keys returns the key files.
-func (h Heartbeat) Keys() beacon.KeyFiles {
-	return beacon.KeyFiles{Current: h.KeyFile, Previous: h.PreviousKeyFile}
-}
-
-// Probe says how kernels are asked whether they are alive.
-type Probe struct {
-	Method    probe.Method // or NoProbe
-	Port      int
-	Addresses map[string][]netip.Addr
-}
-
-// NoProbe turns probes off.
-const NoProbe probe.Method = "none"
-
 const fileScheme = "file://"
 
 // Default returns the configuration of an empty file, which has no role.
@@ -121,11 +80,6 @@ func Default() Config {
 	c := Config{Metrics: "127.0.0.1:9750"}
 	c.Store, c.Socket = defaultPaths(os.Geteuid(), os.Getenv)
 	return c
-}
-
-// DefaultCompute returns the configuration of an empty compute section.
-func DefaultCompute() *Compute {
-	return &Compute{Probe: Probe{Method: probe.Auto, Port: 22}, Policy: compute.DefaultPolicy()}
 }
 
 // defaultPaths avoids XDG_RUNTIME_DIR, which a service lacks while a login
@@ -144,6 +98,9 @@ func defaultPaths(uid int, getenv func(string) string) (store, socket string) {
 	dir := filepath.Join(state, "lifeboat")
 	return fileScheme + dir, filepath.Join(dir, "lifeboat.sock")
 }
+
+// NeedsStore reports that a role keeps records or a lease.
+func (c Config) NeedsStore() bool { return c.Compute != nil || c.Provision != nil }
 
 // StoreDir returns the directory of a file:// store.
 func (c Config) StoreDir() string { return strings.TrimPrefix(c.Store, fileScheme) }

@@ -21,9 +21,9 @@ func (d *decoder) config(root value) Config {
 		"fence_defaults": func(v value) { defaults = &v },
 		"fencing":        func(v value) { fencing = &v },
 		"compute":        func(v value) { c.Compute = d.compute(v) },
-		"api":            unsupported,
-		"router":         unsupported,
-		"provision":      unsupported,
+		"api":            func(v value) { c.API = d.api(v) },
+		"router":         func(v value) { c.Router = d.router(v) },
+		"provision":      func(v value) { c.Provision = d.provision(v) },
 	})
 	var shared []value
 	if defaults != nil {

@@ -48,7 +48,7 @@ func (d *decoder) compute(v value) *Compute {
 		}),
 		"recover":       d.recover(&c.Policy.Recover, moves),
 		"fault_domains": unsupported,
-		"server_groups": unsupported,
+		"server_groups": func(v value) { c.ServerGroups = d.serverGroups(v) },
 	})
 	return c
 }

@@ -54,19 +54,19 @@ type adapters struct {
 }
 
 // build keeps the old prober if it still fits, so that a reload costs no round of probes.
-func (d *Daemon) build(c config.Config) (adapters, error) {
+func (r *computeRole) build(c config.Config) (adapters, error) {
 	fencers, problems := c.Fencers()
-	cloud, loginProblems := connect(c.Compute, d.login)
+	cloud, loginProblems := connect(c.Compute, r.login)
 	if err := append(problems, loginProblems...).Err(); err != nil {
 		return adapters{}, err
 	}
 	probes := c.Compute.Probe
 	a := adapters{
-		settings: compute.Settings{Cloud: cloud, Fencers: fencers, Addresses: probes.Addresses, Hold: d.hold, Policy: c.Compute.Policy},
+		settings: compute.Settings{Cloud: cloud, Fencers: fencers, Addresses: probes.Addresses, Hold: r.hold, Policy: c.Compute.Policy},
 		from:     *c.Compute,
 	}
-	if d.listener != nil {
-		a.settings.Listener = d.listener
+	if r.listener != nil {
+		a.settings.Listener = r.listener
 	}
 	if c.Compute.Kdump != nil {
 		a.settings.KdumpAddresses = c.Compute.Kdump.Addresses
@@ -74,8 +74,8 @@ func (d *Daemon) build(c config.Config) (adapters, error) {
 	if probes.Method == config.NoProbe {
 		return a, nil
 	}
-	a.prober = d.adapters.prober
-	if old := d.adapters.from.Probe; probes.Method != old.Method || probes.Port != old.Port {
+	a.prober = r.adapters.prober
+	if old := r.adapters.from.Probe; probes.Method != old.Method || probes.Port != old.Port {
 		var err error
 		if a.prober, err = probe.New(probes.Method, uint16(probes.Port)); err != nil {
 			return adapters{}, fmt.Errorf("compute.probe.method: %w", err)
@@ -110,4 +110,27 @@ func identify() (*compute.Self, error) {
 		return nil, err
 	}
 	return self, nil
+}
+
+// keepFixed undoes what only a restart can change. The records are one region's,
+// and a policy must not wait for packets that no port takes, nor the reverse.
+func keepFixed(old, next config.Compute) *config.Compute {
+	next.Region = old.Region
+	if (old.Kdump == nil) != (next.Kdump == nil) {
+		next.Kdump, next.Policy.Recover.KdumpWait = old.Kdump, old.Policy.Recover.KdumpWait
+	}
+	if (old.Heartbeat == nil) != (next.Heartbeat == nil) {
+		next.Heartbeat, next.Policy.Detect.Heartbeats = old.Heartbeat, old.Policy.Detect.Heartbeats
+	}
+	return &next
+}
+
+// computeRestartKeys names the changes that take effect only at a restart.
+func computeRestartKeys(old, next *config.Compute) []string {
+	was, is := listenerConfig(old), listenerConfig(next)
+	return changedKeys(map[string]bool{
+		"compute.region":           old.Region != next.Region,
+		"compute.kdump.listen":     was.Kdump != is.Kdump,
+		"compute.heartbeat.listen": was.Heartbeat != is.Heartbeat,
+	})
 }

@@ -1,7 +1,8 @@
-// Package daemon wires a configuration to adapters, store, controller and listeners.
+// Package daemon wires a configuration to its roles, store and listeners.
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ import (
 	"lifeboat/internal/config"
 	"lifeboat/internal/openstack"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/role"
+	"lifeboat/internal/store"
 	"lifeboat/internal/store/file"
 )
 
@@ -54,15 +57,15 @@ type Options struct {
 
 // Daemon is a running Lifeboat.
 type Daemon struct {
-	log        *slog.Logger
-	started    config.Config
-	controller *compute.Controller
-	metrics    *api.Metrics
-	monitor    net.Addr
-	listener   *beacon.Listener // nil without kdump and heartbeat
-	login      *openstack.Login
-	hold       func() reason.Reason
-	standing   atomic.Pointer[[]reason.Reason] // the caller's warnings
+	log         *slog.Logger
+	started     config.Config
+	roles       []role.Role
+	reloaders   []reloader
+	compute     *computeRole // nil when the role is off
+	routes      api.Roles
+	monitor     *api.Monitor
+	monitorAddr net.Addr
+	standing    atomic.Pointer[[]reason.Reason] // the caller's warnings
 	// warning is what the last reload left undone, or nil.
 	warning atomic.Pointer[reason.Reason]
 
@@ -71,16 +74,25 @@ type Daemon struct {
 	failure error // set before done closes
 	closers []func() error
 
-	mu       sync.Mutex // one reload at a time
-	adapters adapters
+	mu sync.Mutex // one reload at a time
+}
+
+// env is what a role is opened with. Opening may bind ports and read files, but acts on nothing.
+type env struct {
+	config config.Config
+	dryRun bool
+	log    *slog.Logger
+	// node is this machine's name.
+	node string
+	// store is nil for the router.
+	store store.Backend
+	// onClose adds something to do once every role has stopped, or the start has failed.
+	onClose func(func() error)
 }
 
 // Start returns once the daemon is listening. It runs until ctx ends.
 func Start(ctx context.Context, o Options) (*Daemon, error) {
-	d := &Daemon{
-		log: o.Log, started: o.Config, login: o.Login, hold: o.Hold,
-		metrics: api.NewMetrics(o.Version), done: make(chan struct{}),
-	}
+	d := &Daemon{log: o.Log, started: o.Config, done: make(chan struct{})}
 	if d.log == nil {
 		d.log = slog.New(slog.DiscardHandler)
 	}
@@ -88,13 +100,17 @@ func Start(ctx context.Context, o Options) (*Daemon, error) {
 	d.SetWarnings(o.Warnings)
 	running, stop := context.WithCancelCause(ctx)
 	d.stop = stop
-	if err := d.open(running, o); err != nil {
+	err := d.open(running, o)
+	if err == nil {
+		err = d.listen(o)
+	}
+	if err != nil {
 		stop(err)
 		d.close()
 		return nil, err
 	}
-	d.log.Info("started", "version", o.Version, "dry_run", o.DryRun, "store", o.Config.Store,
-		"socket", o.Config.Socket, "metrics", d.MetricsAddress(), "fence_entries", len(d.adapters.settings.Fencers))
+	d.log.Info("started", "version", o.Version, "dry_run", o.DryRun,
+		"socket", o.Config.Socket, "metrics", d.MetricsAddress(), "fence_entries", len(o.Config.Fencing))
 	go d.run(ctx, running)
 	return d, nil
 }
@@ -105,53 +121,80 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 			return err
 		}
 	}
+	e := env{config: o.Config, dryRun: o.DryRun, log: d.log, node: o.Self.Name, onClose: d.onClose}
+	stateless := e
+	hasCompute := o.Config.Compute != nil || o.Settings != nil
 	// The store's lock comes first: it keeps a second daemon away from the first one's socket and ports.
-	records, err := file.Open(o.Config.StoreDir())
-	if err != nil {
-		return err
-	}
-	d.closers = append(d.closers, records.Close)
-	if o.Settings != nil {
-		d.adapters.settings = *o.Settings
-	} else if err = d.listenForPackets(o); err != nil {
-		return err
-	} else if d.adapters, err = d.build(o.Config); err != nil {
-		return err
-	}
-	d.controller, err = compute.New(ctx, compute.Options{
-		Settings: d.adapters.settings, Store: records, Self: *o.Self, DryRun: o.DryRun, Log: d.log, Polled: o.Polled,
-		Notify: func(e compute.Event) {
-			d.metrics.Observe(e)
-			if o.Notify != nil {
-				o.Notify(e)
-			}
-		},
-	})
-	if err != nil {
-		return err
-	}
-	return d.listen(o.Config)
-}
-
-func (d *Daemon) listen(c config.Config) error {
-	if c.Metrics != "" {
-		l, err := net.Listen("tcp", c.Metrics)
-		if err != nil {
-			return fmt.Errorf(`cannot serve health and metrics: %w; set metrics to a free address, or to "" for none`, err)
-		}
-		d.monitor = l.Addr()
-		d.serve(api.NewMonitor(d.Compute(), d.metrics), l)
-	}
-	if c.Socket != "" {
-		l, err := api.Listen(c.Socket)
-		if err != nil {
+	if o.Config.NeedsStore() || hasCompute {
+		if e.store, err = file.Open(o.Config.StoreDir()); err != nil {
 			return err
 		}
-		d.serve(api.NewServer(d.Compute()), l)
+		d.onClose(e.store.Close)
+		d.log.Info("opened the store", "store", o.Config.Store)
+	}
+	d.routes.Daemon = d.describe
+	if hasCompute {
+		if d.compute, err = openCompute(ctx, e, o, d.warnings); err != nil {
+			return err
+		}
+		d.routes.Compute = d.compute
+		d.add(d.compute, d.compute.reload)
+	}
+	var reload reloader
+	if o.Config.Router != nil {
+		if d.routes.Router, reload, err = openRouter(ctx, stateless); err != nil {
+			return err
+		}
+		d.add(d.routes.Router, reload)
+	}
+	if o.Config.Provision != nil {
+		if d.routes.Provision, reload, err = openProvision(ctx, e); err != nil {
+			return err
+		}
+		d.add(d.routes.Provision, reload)
 	}
 	return nil
 }
 
+func (d *Daemon) add(r role.Role, reload reloader) {
+	d.roles, d.reloaders = append(d.roles, r), append(d.reloaders, reload)
+}
+
+func (d *Daemon) onClose(f func() error) { d.closers = append(d.closers, f) }
+
+func (d *Daemon) listen(o Options) (err error) {
+	monitored := make([]role.Health, len(d.roles))
+	for i, r := range d.roles {
+		monitored[i] = r
+	}
+	if d.monitor, err = api.NewMonitor(o.Version, monitored...); err != nil {
+		return err
+	}
+	if o.Config.Metrics != "" {
+		l, err := net.Listen("tcp", o.Config.Metrics)
+		if err != nil {
+			return fmt.Errorf(`cannot serve health and metrics: %w; set metrics to a free address, or to "" for none`, err)
+		}
+		d.monitorAddr = l.Addr()
+		d.serve(d.monitor.Server(), l)
+	}
+	if o.Config.Socket != "" {
+		l, err := api.Listen(o.Config.Socket)
+		if err != nil {
+			return err
+		}
+		d.serve(api.NewServer(d.Handler()), l)
+	}
+	reload, err := d.openAPI(o)
+	d.reloaders = append(d.reloaders, reload)
+	return err
+}
+
+// Handler returns every route, with compute's passed on to the leader if another replica leads.
+// It trusts its caller, who names the user with api.WithCaller.
+func (d *Daemon) Handler() http.Handler { return d.routes.Handler() }
+
+// serve runs s on l until the daemon stops.
 func (d *Daemon) serve(s *http.Server, l net.Listener) {
 	s.ErrorLog = slog.NewLogLogger(d.log.Handler(), slog.LevelWarn)
 	ended := make(chan struct{})
@@ -172,8 +215,13 @@ func (d *Daemon) run(parent, ctx context.Context) {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		d.controller.Run(ctx)
-		d.stop(errors.New("the loop ended by itself; read the log above, and start Lifeboat again"))
+		var running sync.WaitGroup
+		for _, r := range d.roles {
+			running.Go(func() {
+				d.stop(cmp.Or(r.Run(ctx), errors.New("a role ended by itself; read the log above, and start Lifeboat again")))
+			})
+		}
+		running.Wait()
 		d.close()
 	}()
 	<-ctx.Done()
@@ -194,9 +242,6 @@ func (d *Daemon) close() {
 			d.log.Warn("could not close", "error", err)
 		}
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.adapters.closeExcept(adapters{})
 }
 
 // Wait returns when the daemon has stopped, with nil if that was asked for.
@@ -207,30 +252,19 @@ func (d *Daemon) Wait() error {
 
 // MetricsAddress returns the address that health and metrics are served on, or "".
 func (d *Daemon) MetricsAddress() string {
-	if d.monitor == nil {
+	if d.monitorAddr == nil {
 		return ""
 	}
-	return d.monitor.String()
+	return d.monitorAddr.String()
 }
 
 // Metrics gathers the lifeboat_* metrics, and no others, for a caller that serves them itself.
-func (d *Daemon) Metrics() prometheus.Gatherer { return d.metrics.Gatherer(d.Compute()) }
+func (d *Daemon) Metrics() prometheus.Gatherer { return d.monitor.Gatherer() }
 
-// Compute returns the compute role as commands see it.
-func (d *Daemon) Compute() api.Compute { return role{d.controller, d} }
-
-// role adds the daemon's own warnings to the controller's status.
-type role struct {
-	*compute.Controller
-	daemon *Daemon
-}
-
-func (r role) Status(ctx context.Context) (compute.Status, error) {
-	s, err := r.Controller.Status(ctx)
-	if own := r.daemon.warnings(); len(own) > 0 {
-		s.Warnings = append(own, s.Warnings...)
+func (d *Daemon) describe(s *api.Status) {
+	if d.compute == nil {
+		s.Warnings = d.warnings()
 	}
-	return s, err
 }
 
 // SetWarnings logs these, and shows them in status in place of those given before.
@@ -245,9 +279,6 @@ func (d *Daemon) warnings() []reason.Reason {
 	var all []reason.Reason
 	if w := d.warning.Load(); w != nil {
 		all = append(all, *w)
-	}
-	if d.listener != nil {
-		all = append(all, d.listener.Warning())
 	}
 	return slices.DeleteFunc(append(all, *d.standing.Load()...), reason.Reason.IsZero)
 }

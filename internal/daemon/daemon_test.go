@@ -138,7 +138,7 @@ func (s *site) startWith(o Options) (d *Daemon, stop func()) {
 func (s *site) status() compute.Status {
 	got, err := api.NewClient(s.socket).Status(s.Context())
 	must(s.T, err)
-	return got.Compute
+	return *got.Compute
 }
 
 func (s *site) warning(code string) string {
@@ -214,7 +214,7 @@ func TestBadReloadKeepsTheOldSettings(t *testing.T) {
 			!strings.Contains(metrics, "lifeboat_config_last_reload_successful 0") {
 			t.Errorf("error %v and warning %q; want %q and the metric at 0", err, got, want)
 		}
-		if _, err := d.adapters.settings.Cloud.Services(t.Context()); err != nil {
+		if _, err := d.compute.adapters.settings.Cloud.Services(t.Context()); err != nil {
 			t.Errorf("after %q the old login is gone: %v", want, err)
 		}
 		s.login("good-1")
@@ -298,7 +298,7 @@ func TestRegionChoosesTheEndpointUntilARestart(t *testing.T) {
 	s.configure("compute: {cloud: test, region: one, probe: {method: none}}")
 	_, err := d.Reload(t.Context(), s.load)
 	must(t, err)
-	_, err = d.adapters.settings.Cloud.Services(t.Context())
+	_, err = d.compute.adapters.settings.Cloud.Services(t.Context())
 	if got := s.warning("restart-needed"); err == nil || !strings.Contains(err.Error(), `region "two"`) || !strings.HasSuffix(got, "compute.region") {
 		t.Errorf("error %v, and warning %q", err, got)
 	}

@@ -18,33 +18,33 @@ func listenerConfig(c *config.Compute) beacon.Config {
 }
 
 // listenForPackets binds once, for the daemon's life: a reload must lose no packet, nor what tells a replay.
-func (d *Daemon) listenForPackets(o Options) (err error) {
+func (r *computeRole) listenForPackets(e env, o Options) (err error) {
 	c := listenerConfig(o.Config.Compute)
 	if c.Kdump == "" && c.Heartbeat == "" {
 		return nil
 	}
-	c.Resolver, c.Log = o.Resolver, d.log
-	if d.listener, err = beacon.Listen(c); err != nil {
+	c.Resolver, c.Log = o.Resolver, r.log
+	if r.listener, err = beacon.Listen(c); err != nil {
 		return err
 	}
-	d.closers = append(d.closers, d.listener.Close)
-	d.metrics.CountPackets(d.listener.Counts)
-	d.log.Info("listening for packets", "kdump", d.PacketAddress(beacon.Kdump), "heartbeat", d.PacketAddress(beacon.Heartbeat))
+	e.onClose(r.listener.Close)
+	r.metrics.CountPackets(r.listener.Counts)
+	r.log.Info("listening for packets", "kdump", r.listener.Address(beacon.Kdump), "heartbeat", r.listener.Address(beacon.Heartbeat))
 	return nil
 }
 
 // Packets returns what became of the kdump and heartbeat packets so far.
 func (d *Daemon) Packets() beacon.Counts {
-	if d.listener == nil {
+	if d.compute.listener == nil {
 		return nil
 	}
-	return d.listener.Counts()
+	return d.compute.listener.Counts()
 }
 
 // PacketAddress returns where a kind of packet is heard, or "".
 func (d *Daemon) PacketAddress(kind beacon.Kind) string {
-	if d.listener == nil {
+	if d.compute.listener == nil {
 		return ""
 	}
-	return d.listener.Address(kind)
+	return d.compute.listener.Address(kind)
 }

@@ -89,7 +89,7 @@ func TestSectionsComeAndGoOnlyAtARestart(t *testing.T) {
 	s.configurePackets("kdump: {listen: '127.0.0.1:0'}")
 	_, err := d.Reload(t.Context(), s.load)
 	must(t, err)
-	if p := d.adapters.settings.Policy; p.Recover.KdumpWait != 0 || p.Detect.Heartbeats.Timeout != 2*time.Minute {
+	if p := d.compute.adapters.settings.Policy; p.Recover.KdumpWait != 0 || p.Detect.Heartbeats.Timeout != 2*time.Minute {
 		t.Errorf("the policy does not match the ports: %+v", p)
 	}
 	if got := s.warning("restart-needed"); !strings.HasSuffix(got, "compute.heartbeat.listen, compute.kdump.listen") {

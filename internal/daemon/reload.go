@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,16 +11,21 @@ import (
 	"lifeboat/internal/reason"
 )
 
+// reloader gives a running part a valid configuration, and returns the keys whose change waits
+// for a restart. With an error it has changed nothing. It is not called if its role's section is gone.
+type reloader func(ctx context.Context, c config.Config) (restart []string, err error)
+
 // Reload applies what load returns, with its secrets and the cloud's login read
 // afresh. If anything is bad it changes nothing, and status says so until a good reload.
 func (d *Daemon) Reload(ctx context.Context, load func() (config.Config, error)) (config.Config, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	c, err := load()
+	var restart []string
 	if err == nil {
-		err = d.apply(ctx, c)
+		restart, err = d.apply(ctx, c)
 	}
-	d.metrics.Reloaded(err == nil)
+	d.monitor.Reloaded(err == nil)
 	if err != nil {
 		lines := strings.Split(err.Error(), "\n")
 		for _, line := range lines {
@@ -33,7 +39,7 @@ func (d *Daemon) Reload(ctx context.Context, load func() (config.Config, error))
 			Fix("correct it and send SIGHUP again"))
 		return config.Config{}, err
 	}
-	if keys := strings.Join(needRestart(d.started, c), ", "); keys != "" {
+	if keys := strings.Join(restart, ", "); keys != "" {
 		d.log.Warn("reloaded, but some keys change only at a restart", "keys", keys)
 		d.warn(reason.New("restart-needed", "changed in the file, but not yet in effect: %s", keys).Fix("restart Lifeboat"))
 	} else {
@@ -45,70 +51,36 @@ func (d *Daemon) Reload(ctx context.Context, load func() (config.Config, error))
 
 func (d *Daemon) warn(r reason.Reason) { d.warning.Store(&r) }
 
-func (d *Daemon) apply(ctx context.Context, c config.Config) error {
-	c.Compute = keepFixed(d.adapters.from, *c.Compute)
-	next, err := d.build(c)
-	if err != nil {
-		return err
+func (d *Daemon) apply(ctx context.Context, c config.Config) ([]string, error) {
+	old := d.started
+	if gone := changedKeys(map[string]bool{
+		"compute":   old.Compute != nil && c.Compute == nil,
+		"router":    old.Router != nil && c.Router == nil,
+		"provision": old.Provision != nil && c.Provision == nil,
+	}); len(gone) > 0 {
+		return nil, fmt.Errorf("%s is running, and its section is gone; put it back, or restart Lifeboat to stop the role", gone[0])
 	}
-	if err = d.tryLogin(ctx, next); err == nil {
-		// No timeout: a slow loop would still take the settings, after their prober was closed.
-		err = d.controller.Reload(ctx, next.settings)
-	}
-	if err != nil {
-		next.closeExcept(d.adapters)
-		return err
-	}
-	d.adapters.closeExcept(next)
-	d.adapters = next
-	if h := c.Compute.Heartbeat; h != nil {
-		d.listener.UseKeys(h.Keys())
-	}
-	return nil
-}
-
-// keepFixed undoes what only a restart can change. The records are one region's,
-// and a policy must not wait for packets that no port takes, nor the reverse.
-func keepFixed(old, next config.Compute) *config.Compute {
-	next.Region = old.Region
-	if (old.Kdump == nil) != (next.Kdump == nil) {
-		next.Kdump, next.Policy.Recover.KdumpWait = old.Kdump, old.Policy.Recover.KdumpWait
-	}
-	if (old.Heartbeat == nil) != (next.Heartbeat == nil) {
-		next.Heartbeat, next.Policy.Detect.Heartbeats = old.Heartbeat, old.Policy.Detect.Heartbeats
-	}
-	return &next
-}
-
-// tryLogin keeps a working login from being traded for one that does not work.
-// While the old one fails too there is nothing to lose, and a reload may be the cure.
-func (d *Daemon) tryLogin(ctx context.Context, next adapters) error {
-	if d.controller.Ready() != nil {
-		return nil
-	}
-	if _, err := next.settings.Cloud.Services(ctx); err != nil {
-		return fmt.Errorf("the new login to the cloud does not work: %w", err)
-	}
-	return nil
-}
-
-func needRestart(old, next config.Config) []string {
-	var keys []string
-	was, is := listenerConfig(old.Compute), listenerConfig(next.Compute)
-	for key, changed := range map[string]bool{
-		"store":      old.Store != next.Store,
-		"socket":     old.Socket != next.Socket,
-		"metrics":    old.Metrics != next.Metrics,
-		"log.format": old.Log.JSON != next.Log.JSON,
-
-		"compute.region":           old.Compute != nil && old.Compute.Region != next.Compute.Region,
-		"compute.kdump.listen":     was.Kdump != is.Kdump,
-		"compute.heartbeat.listen": was.Heartbeat != is.Heartbeat,
-	} {
-		if changed {
-			keys = append(keys, key)
+	restart := changedKeys(map[string]bool{
+		"store":      old.Store != c.Store,
+		"socket":     old.Socket != c.Socket,
+		"metrics":    old.Metrics != c.Metrics,
+		"log.format": old.Log.JSON != c.Log.JSON,
+		"compute":    old.Compute == nil && c.Compute != nil,
+		"router":     old.Router == nil && c.Router != nil,
+		"provision":  old.Provision == nil && c.Provision != nil,
+	})
+	// Compute comes first, since only it can fail on a configuration that is valid.
+	for _, reload := range d.reloaders {
+		keys, err := reload(ctx, c)
+		if err != nil {
+			return nil, err
 		}
+		restart = append(restart, keys...)
 	}
-	slices.Sort(keys)
-	return keys
+	slices.Sort(restart)
+	return restart, nil
+}
+
+func changedKeys(changed map[string]bool) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(changed)), func(key string) bool { return !changed[key] })
 }

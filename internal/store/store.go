@@ -17,3 +17,12 @@ type Store interface {
 	// Write applies all of the changes or none. Nil means they are durable.
 	Write(ctx context.Context, changes []Record) error
 }
+
+// Backend is a place for leases, and for the records that belong to each lease's holder.
+type Backend interface {
+	Leases
+	// Records returns the records kept under a lease's name. Anyone may list them. A write
+	// fails with ErrConflict, and changes nothing, once the lease has a later term than the one given.
+	Records(name string, term uint64) Store
+	Close() error
+}

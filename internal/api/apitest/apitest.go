@@ -48,7 +48,7 @@ func Serve(c api.Compute, socket string) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := api.NewServer(c)
+	s := api.NewServer(api.Roles{Compute: api.ComputeRoutes(c)}.Handler())
 	var wg sync.WaitGroup
 	wg.Go(func() { _ = s.Serve(l) })
 	return func() { s.Close(); wg.Wait() }, nil

@@ -40,10 +40,11 @@ var (
 	errNewer   = errors.New("was written by a newer Lifeboat")
 )
 
-// Store implements store.Store.
+// Store implements store.Store and store.Backend.
 type Store struct {
-	path string
-	db   *bolt.DB
+	path   string
+	db     *bolt.DB
+	leases leases
 }
 
 // Open opens the store in dir, creating both if need be. It writes to an
@@ -58,6 +59,9 @@ func Open(dir string) (*Store, error) {
 	}
 	if err := s.guard(s.open); err != nil {
 		return nil, err
+	}
+	if err := s.loadLeases(); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }

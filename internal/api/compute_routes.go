@@ -1,0 +1,81 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/recovery"
+)
+
+// ComputeRoutes returns the routes of the replica that leads. A follower passes on every path that it does not serve itself.
+func ComputeRoutes(c Compute) http.Handler {
+	h := handlers{c}
+	mux := http.NewServeMux()
+	mux.Handle("GET "+pathComputeStatus, query(h.status))
+	mux.Handle("GET "+pathComputeIncidents, query(h.incidents))
+	mux.Handle("POST "+pathPause, command(answerWait, h.pause))
+	mux.Handle("POST "+pathResume, command(answerWait, h.resume))
+	mux.Handle("POST "+pathRecover, command(actionWait, h.recover))
+	mux.Handle("POST "+pathConfirmOff, command(actionWait, h.confirmOff))
+	mux.Handle("POST "+pathPower, command(actionWait, h.power))
+	return mux
+}
+
+type handlers struct{ compute Compute }
+
+func (h handlers) status(ctx context.Context) (compute.Status, error) {
+	s, err := h.compute.Status(ctx)
+	s.Holds, s.Warnings, s.Pauses, s.Hosts = list(s.Holds), list(s.Warnings), list(s.Pauses), list(s.Hosts)
+	return s, err
+}
+
+func (h handlers) incidents(ctx context.Context) ([]recovery.Incident, error) {
+	found, err := h.compute.Incidents(ctx)
+	all := make([]recovery.Incident, len(found))
+	for i, incident := range found {
+		all[i] = withLists(incident)
+	}
+	return all, err
+}
+
+func (h handlers) pause(ctx context.Context, r PauseRequest, by string) (compute.Pause, error) {
+	if r.For < 0 {
+		return compute.Pause{}, badRequest("a pause cannot last a negative time")
+	}
+	return h.compute.Pause(ctx, r.Host, r.For, by)
+}
+
+func (h handlers) resume(ctx context.Context, r ResumeRequest, by string) (Resumed, error) {
+	return Resumed{Host: r.Host, Resumed: true}, h.compute.Resume(ctx, r.Host, by)
+}
+
+func (h handlers) recover(ctx context.Context, r RecoverRequest, by string) (recovery.Incident, error) {
+	if r.Host == "" {
+		return recovery.Incident{}, badRequest("name a host")
+	}
+	incident, err := h.compute.Recover(ctx, r.Host, r.Force, by)
+	return withLists(incident), err
+}
+
+func (h handlers) confirmOff(ctx context.Context, r ConfirmOffRequest, by string) (Confirmed, error) {
+	if (r.Host == "") == (r.Domain == "") {
+		return Confirmed{}, badRequest("name either a host or a domain")
+	}
+	hosts, err := h.compute.ConfirmOff(ctx, r.Host, r.Domain, by)
+	return Confirmed{Hosts: list(hosts)}, err
+}
+
+func (h handlers) power(ctx context.Context, r PowerRequest, by string) (PowerReading, error) {
+	known := r.Action == compute.PowerStatus || r.Action == compute.PowerTrust || r.Action == compute.PowerOn || r.Action == compute.PowerOff
+	if r.Host == "" || !known {
+		return PowerReading{}, badRequest("name a host and an action: status, on, off or trust")
+	}
+	power, err := h.compute.Power(ctx, r.Host, r.Action, r.Force, by)
+	return PowerReading{Host: r.Host, Power: power}, err
+}
+
+func withLists(i recovery.Incident) recovery.Incident {
+	i.Steps, i.Servers = list(i.Steps), list(i.Servers)
+	return i
+}

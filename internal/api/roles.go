@@ -1,0 +1,94 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+
+	"lifeboat/internal/provision"
+	"lifeboat/internal/reason"
+	"lifeboat/internal/role"
+	"lifeboat/internal/router"
+)
+
+// Roles is what a daemon runs. A nil field is a role that is off.
+type Roles struct {
+	// Compute serves ComputeRoutes, here or by way of the leader.
+	Compute   http.Handler
+	Router    role.Reporter[router.Status]
+	Provision role.Reporter[provision.Status]
+	// Daemon, if set, fills in what the daemon says of itself.
+	Daemon func(*Status)
+}
+
+// Handler returns every route. A request's context must come from WithCaller.
+func (r Roles) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET "+pathStatus, query(r.status))
+	mux.Handle("GET "+pathIncidents, query(r.incidents))
+	if r.Compute != nil {
+		mux.Handle("/", r.Compute)
+	} else {
+		mux.Handle("/", query(func(context.Context) (struct{}, error) {
+			return struct{}{}, reason.Refuse(reason.New("no-compute", "this daemon does not run the compute role").
+				Fix("run the command beside one whose config file has a compute section"))
+		}))
+	}
+	return mux
+}
+
+func (r Roles) status(ctx context.Context) (s Status, err error) {
+	if r.Daemon != nil {
+		r.Daemon(&s)
+	}
+	if r.Compute != nil {
+		if s.Compute, err = pointer(NewLocalClient(r.Compute).ComputeStatus(ctx)); err != nil {
+			return s, err
+		}
+	}
+	if r.Router != nil {
+		if s.Router, err = pointer(r.Router.Status(ctx)); err != nil {
+			return s, err
+		}
+	}
+	if r.Provision != nil {
+		s.Provision, err = pointer(r.Provision.Status(ctx))
+	}
+	return s, err
+}
+
+func pointer[T any](v T, err error) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &v, nil
+}
+
+func (r Roles) incidents(ctx context.Context) (Incidents, error) {
+	var all Incidents
+	var errs [3]error
+	if r.Compute != nil {
+		all.Compute, errs[0] = NewLocalClient(r.Compute).ComputeIncidents(ctx)
+	}
+	if r.Router != nil {
+		all.Router, errs[1] = r.Router.Incidents(ctx)
+	}
+	if r.Provision != nil {
+		all.Provision, errs[2] = r.Provision.Incidents(ctx)
+	}
+	return Incidents{list(all.Compute), list(all.Router), list(all.Provision)}, errors.Join(errs[:]...)
+}
+
+// NewLocalClient returns a client that calls routes in this process. Give its calls a context from WithCaller.
+func NewLocalClient(routes http.Handler) *Client {
+	return &Client{socket: "this process", http: &http.Client{Transport: localTransport{routes}}}
+}
+
+type localTransport struct{ routes http.Handler }
+
+func (t localTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	t.routes.ServeHTTP(w, r)
+	return w.Result(), nil
+}
