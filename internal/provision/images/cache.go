@@ -3,7 +3,7 @@ package images
 import (
 	"context"
 	"net/http"
-	"net/url"
+	"path"
 	"time"
 )
 
@@ -11,28 +11,31 @@ import (
 const cachePatience = 5 * time.Second
 
 func (j *job) cacheSource(parts ...string) source {
-	for i, part := range parts {
-		parts[i] = url.PathEscape(part)
-	}
-	return source{url: j.cache.JoinPath(parts...), patience: min(cachePatience, j.Patience), attempts: 1}
+	u := *j.cache
+	u.Path, u.RawPath = path.Join("/", u.Path, path.Join(parts...)), ""
+	return source{url: &u, patience: min(cachePatience, j.Patience), attempts: 1}
 }
 
 // fromCache reports whether the image came from the cache. A cache that is
 // down, stale or wrong is logged and passed over.
 func (j *job) fromCache(ctx context.Context, origin source) (bool, error) {
 	offered, err := j.cacheOffer(ctx)
-	var sources []source
-	if tag := offered.tag(); tag != "" && j.wants(ctx, offered, origin) {
-		// Metal3's downloader asks a cache for the first of these and writes the second.
-		sources = append(sources, j.cacheSource(j.stem+"-"+tag, j.file), j.cacheSource(j.file+"-"+tag, j.file))
-	}
-	if err == nil && j.SHA256 != "" {
-		sources = append(sources, j.cacheSource(j.file))
-	}
 	// The next conditional request goes to the origin, so its validators are the ones to keep.
 	offered.source = origin.key()
-	for _, src := range sources {
-		failure := j.install(ctx, src, &offered)
+	type place struct {
+		source
+		record headers
+	}
+	var places []place
+	if tag := offered.tag(); tag != "" && j.wants(ctx, offered, origin) {
+		// Metal3's downloader asks a cache for the first of these and writes the second.
+		places = append(places, place{j.cacheSource(j.stem+"-"+tag, j.file), offered}, place{j.cacheSource(j.file+"-"+tag, j.file), offered})
+	}
+	if err == nil && j.SHA256 != "" {
+		places = append(places, place{j.cacheSource(j.file), headers{source: origin.key()}})
+	}
+	for _, p := range places {
+		failure := j.install(ctx, p.source, &p.record)
 		switch code := Code(failure); {
 		case failure == nil:
 			return true, nil

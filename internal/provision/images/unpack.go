@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 const (
@@ -33,7 +34,7 @@ var formats = []format{
 	{[]string{".tar"}, func(r io.Reader) (io.Reader, error) { return r, nil }},
 	{[]string{".tar.gz", ".tgz"}, func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
 	{[]string{".tar.bz2", ".tbz2"}, func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }},
-	{[]string{".tar.xz", ".txz", ".tar.zst"}, nil},
+	{[]string{".tar.xz", ".txz", ".tar.zst", ".tzst", ".tar.lz", ".tar.lz4", ".tar.lzma"}, nil},
 }
 
 // formatOf returns nil for a plain file.
@@ -95,6 +96,7 @@ func (j *job) extract(ctx context.Context, archive io.Reader, root *os.Root) (na
 	const overhead = 16 << 20
 	bounded := &io.LimitedReader{R: contextReader{ctx, stream}, N: min(j.MaxSize, 1<<62) + overhead}
 	entries, left := tar.NewReader(bounded), j.MaxSize
+	folders := map[string]bool{".": true}
 	for count := 0; ; count++ {
 		h, err := entries.Next()
 		last := errors.Is(err, io.EOF)
@@ -114,10 +116,14 @@ func (j *job) extract(ctx context.Context, archive io.Reader, root *os.Root) (na
 		}
 		left -= max(h.Size, 0)
 		name := path.Clean(h.Name)
-		if err := j.checkEntry(h, name, names); err != nil {
+		if err := j.checkEntry(h, name, names, folders); err != nil {
 			return nil, err
 		}
-		if err := j.extractEntry(root, h, name, entries); err != nil {
+		err = j.extractEntry(root, h, name, entries, folders)
+		if errors.Is(err, syscall.ENAMETOOLONG) {
+			err = j.badArchive("holds %.200q, a name that is too long", h.Name)
+		}
+		if err != nil {
 			return nil, err
 		}
 		if h.Typeflag != tar.TypeDir {
@@ -126,8 +132,8 @@ func (j *job) extract(ctx context.Context, archive io.Reader, root *os.Root) (na
 	}
 }
 
-// checkEntry takes the names of the files and links so far.
-func (j *job) checkEntry(h *tar.Header, name string, files []string) error {
+// checkEntry takes the names of the files and links so far, and of the folders.
+func (j *job) checkEntry(h *tar.Header, name string, files []string, folders map[string]bool) error {
 	top, _, _ := strings.Cut(name, "/")
 	link := h.Typeflag == tar.TypeSymlink || h.Typeflag == tar.TypeLink
 	switch {
@@ -144,9 +150,8 @@ func (j *job) checkEntry(h *tar.Header, name string, files []string) error {
 		return j.badArchive("holds %.200q, which is not a file, a folder or a link", h.Name)
 	case top == partsDir || top == j.file || top == j.file+".headers":
 		return j.badArchive("holds %.200q, a name that is reserved", h.Name)
-	case slices.ContainsFunc(files, func(file string) bool {
-		return name == file || strings.HasPrefix(name, file+"/") || h.Typeflag != tar.TypeDir && strings.HasPrefix(file, name+"/")
-	}):
+	case folders[name] && h.Typeflag != tar.TypeDir,
+		slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix(name+"/", file+"/") }):
 		return j.badArchive("holds %.200q, which clashes with an earlier entry", h.Name)
 	}
 	return nil
@@ -154,7 +159,7 @@ func (j *job) checkEntry(h *tar.Header, name string, files []string) error {
 
 // extractEntry takes neither owner, mode nor time from the archive. Ironic goes
 // by the time to tell that its own copy of an image is stale.
-func (j *job) extractEntry(root *os.Root, h *tar.Header, name string, content io.Reader) error {
+func (j *job) extractEntry(root *os.Root, h *tar.Header, name string, content io.Reader, folders map[string]bool) error {
 	dir := path.Dir(name)
 	if h.Typeflag == tar.TypeDir {
 		dir = name
@@ -162,7 +167,8 @@ func (j *job) extractEntry(root *os.Root, h *tar.Header, name string, content io
 	if err := root.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	for ; dir != "."; dir = path.Dir(dir) {
+	for ; !folders[dir]; dir = path.Dir(dir) {
+		folders[dir] = true
 		if err := root.Chmod(dir, 0o755); err != nil {
 			return err
 		}

@@ -146,9 +146,13 @@ func (j *job) publish(version string) error {
 	if err := j.work.link(j.currentLink(), filepath.Join(version, partsDir)); err != nil {
 		return err
 	}
-	for part, name := range j.links() {
-		if err := j.work.link(name, filepath.Join(j.currentLink(), part)); err != nil {
-			return err
+	// Only the first version changes these. Headers go last, since they say that the work is done.
+	links := j.links()
+	for _, part := range []string{"file", "initramfs", "kernel", "headers"} {
+		if name, ok := links[part]; ok {
+			if err := j.work.link(name, filepath.Join(j.currentLink(), part)); err != nil {
+				return err
+			}
 		}
 	}
 	if err := syncPath(j.work.images); err != nil {
