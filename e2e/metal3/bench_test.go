@@ -6,7 +6,6 @@ import (
 	"archive/tar"
 	"compress/gzip"
 	"flag"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -25,9 +24,16 @@ var (
 
 // BenchmarkGetResource times a first download from loopback, taking turns with
 // the peer. Lifeboat also hashes and waits for the disk, which the peer does not.
+// An initramfs is compressed already, so gzip stores some of its blocks as they
+// are and codes others. A real archive lies between the two cases.
 func BenchmarkGetResource(b *testing.B) {
+	b.Run("stored", func(b *testing.B) { timeDownloads(b, 0xff) })
+	b.Run("coded", func(b *testing.B) { timeDownloads(b, 0x7f) })
+}
+
+func timeDownloads(b *testing.B, mask byte) {
 	dir := b.TempDir()
-	writeLargeArchive(b, filepath.Join(dir, stem+".tar.gz"))
+	writeLargeArchive(b, filepath.Join(dir, stem+".tar.gz"), mask)
 	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["ETag"] = []string{`"v1"`} // the peer reads no other spelling
 		http.FileServer(http.Dir(dir)).ServeHTTP(w, r)
@@ -61,18 +67,24 @@ func BenchmarkGetResource(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// writeLargeArchive packs what is like a real initramfs: compressed already, so that gzip gains only a little.
-func writeLargeArchive(b *testing.B, path string) {
+// writeLargeArchive packs random bytes that have only the bits of mask.
+func writeLargeArchive(b *testing.B, path string, mask byte) {
 	f, err := os.Create(path)
 	must(b, err)
 	defer f.Close()
 	zip, err := gzip.NewWriterLevel(f, gzip.HuffmanOnly)
 	must(b, err)
-	w := tar.NewWriter(zip)
+	w, random, chunk := tar.NewWriter(zip), rand.NewChaCha8([32]byte{}), make([]byte, 1<<20)
 	for name, size := range map[string]int64{".kernel": 12 << 20, ".initramfs": *archiveSize << 20} {
 		must(b, w.WriteHeader(&tar.Header{Name: stem + name, Size: size, Mode: 0o644}))
-		_, err := io.CopyN(w, rand.NewChaCha8([32]byte{}), size)
-		must(b, err)
+		for range size >> 20 {
+			_, _ = random.Read(chunk)
+			for i := range chunk {
+				chunk[i] &= mask
+			}
+			_, err := w.Write(chunk)
+			must(b, err)
+		}
 	}
 	must(b, w.Close())
 	must(b, zip.Close())
