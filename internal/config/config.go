@@ -7,16 +7,17 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 )
 
 // Config is one daemon's configuration.
 type Config struct {
-	Store   string // URL
-	Socket  string
-	Metrics string // listen address; empty is off
-	Log     Log
+	Store      string // URL
+	StoreLogin StoreLogin
+	Replicas   Replicas
+	Socket     string
+	Metrics    string // listen address; empty is off
+	Log        Log
 	// Fencing holds each host's levels, with fence_defaults already applied.
 	Fencing map[string][]Level
 	API     API
@@ -73,11 +74,9 @@ type Secret string
 
 func (Secret) String() string { return "[secret]" }
 
-const fileScheme = "file://"
-
 // Default returns the configuration of an empty file, which has no role.
 func Default() Config {
-	c := Config{Metrics: "127.0.0.1:9750"}
+	c := Config{Metrics: "127.0.0.1:9750", Replicas: defaultReplicas()}
 	c.Store, c.Socket = defaultPaths(os.Geteuid(), os.Getenv)
 	return c
 }
@@ -98,9 +97,3 @@ func defaultPaths(uid int, getenv func(string) string) (store, socket string) {
 	dir := filepath.Join(state, "lifeboat")
 	return fileScheme + dir, filepath.Join(dir, "lifeboat.sock")
 }
-
-// NeedsStore reports that a role keeps records or a lease.
-func (c Config) NeedsStore() bool { return c.Compute != nil || c.Provision != nil }
-
-// StoreDir returns the directory of a file:// store.
-func (c Config) StoreDir() string { return strings.TrimPrefix(c.Store, fileScheme) }

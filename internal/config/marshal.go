@@ -18,6 +18,7 @@ func Marshal(c Config) []byte {
 	base := Default()
 	root := slices.Concat(
 		differ(general(c), general(base)),
+		storeSections(c),
 		apiSection(c.API).under("api"),
 		fencingSections(c.Fencing),
 	)

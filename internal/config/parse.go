@@ -9,9 +9,11 @@ func (d *decoder) config(root value) Config {
 	c := Default()
 	var defaults, fencing *value
 	d.section(root, fields{
-		"store":   d.store(&c.Store),
-		"socket":  d.path(&c.Socket),
-		"metrics": d.scalar(`HOST:PORT, or "" for none`, func(s string) bool { c.Metrics = strings.TrimSpace(s); return true }),
+		"store":       d.store(&c.Store),
+		"store_login": d.storeLogin(&c.StoreLogin),
+		"replicas":    d.replicas(&c.Replicas),
+		"socket":      d.path(&c.Socket),
+		"metrics":     d.scalar(`HOST:PORT, or "" for none`, func(s string) bool { c.Metrics = strings.TrimSpace(s); return true }),
 		"log": d.nested(fields{
 			"level": choice(d, &c.Log.Level, map[string]slog.Level{
 				"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
@@ -33,18 +35,4 @@ func (d *decoder) config(root value) Config {
 		c.Fencing = d.fencing(*fencing, shared)
 	}
 	return c
-}
-
-func (d *decoder) store(to *string) field {
-	return d.scalar("a URL such as file:///var/lib/lifeboat", func(s string) bool {
-		*to = strings.TrimSpace(s)
-		if scheme, dir, ok := strings.Cut(*to, "://"); ok && fold(scheme) == "file" {
-			// Validate refuses file://var/lib, which may be relative or lack a slash.
-			if first, _, _ := strings.Cut(dir, "/"); first == "." || first == ".." {
-				dir = d.absolute(dir)
-			}
-			*to = fileScheme + dir
-		}
-		return true
-	})
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +17,7 @@ const day = 24 * time.Hour
 func (c Config) Validate() Problems {
 	var ps Problems
 	if c.NeedsStore() {
-		ps.store(c.Store)
+		ps.store(c)
 	}
 	ps.socket(c.Socket)
 	if c.Metrics != "" {
@@ -43,21 +42,6 @@ func (c Config) Validate() Problems {
 }
 
 const noHome = "has no default, because this user has no home directory"
-
-func (ps *Problems) store(url string) {
-	const remedy = "write file:///absolute/directory, or file://./directory for one beside the config file"
-	scheme, dir, isURL := strings.Cut(url, "://")
-	switch {
-	case url == "":
-		ps.add("store", "is empty, or "+noHome, remedy)
-	case !isURL:
-		ps.add("store", "is not a URL", remedy)
-	case scheme != "file":
-		ps.add("store", "this version of Lifeboat supports only file:// stores", remedy)
-	case !filepath.IsAbs(dir):
-		ps.add("store", "could mean an absolute or a relative directory", remedy)
-	}
-}
 
 func (ps *Problems) socket(path string) {
 	if path == "" {

@@ -24,7 +24,6 @@ import (
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
 	"lifeboat/internal/store"
-	"lifeboat/internal/store/file"
 )
 
 // stopWait bounds a shutdown. Leaving sooner is safe, since each step is recorded before it is sent.
@@ -126,7 +125,7 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 	hasCompute := o.Config.Compute != nil || o.Settings != nil
 	// The store's lock comes first: it keeps a second daemon away from the first one's socket and ports.
 	if o.Config.NeedsStore() || hasCompute {
-		if e.store, err = file.Open(o.Config.StoreDir()); err != nil {
+		if e.store, err = o.Config.OpenStore(); err != nil {
 			return err
 		}
 		d.onClose(e.store.Close)

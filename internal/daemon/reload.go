@@ -61,13 +61,15 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) ([]string, error) {
 		return nil, fmt.Errorf("%s is running, and its section is gone; put it back, or restart Lifeboat to stop the role", gone[0])
 	}
 	restart := changedKeys(map[string]bool{
-		"store":      old.Store != c.Store,
-		"socket":     old.Socket != c.Socket,
-		"metrics":    old.Metrics != c.Metrics,
-		"log.format": old.Log.JSON != c.Log.JSON,
-		"compute":    old.Compute == nil && c.Compute != nil,
-		"router":     old.Router == nil && c.Router != nil,
-		"provision":  old.Provision == nil && c.Provision != nil,
+		"store":       old.Store != c.Store,
+		"store_login": old.StoreLogin != c.StoreLogin,
+		"replicas":    old.Replicas != c.Replicas,
+		"socket":      old.Socket != c.Socket,
+		"metrics":     old.Metrics != c.Metrics,
+		"log.format":  old.Log.JSON != c.Log.JSON,
+		"compute":     old.Compute == nil && c.Compute != nil,
+		"router":      old.Router == nil && c.Router != nil,
+		"provision":   old.Provision == nil && c.Provision != nil,
 	})
 	// Compute comes first, since only it can fail on a configuration that is valid.
 	for _, reload := range d.reloaders {

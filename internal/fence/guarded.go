@@ -1,10 +1,13 @@
 package fence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"lifeboat/internal/permit"
 )
 
 // loginPause follows a refused login, because BMCs lock out an account or an
@@ -37,7 +40,7 @@ func (g *guarded) do(ctx context.Context, request func(context.Context) error) e
 		defer func() { <-g.turn }()
 	case <-ctx.Done():
 	}
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(permit.Check(ctx), ctx.Err()); err != nil {
 		return err
 	}
 	if time.Now().Before(g.loginAgain) {

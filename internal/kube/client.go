@@ -26,6 +26,9 @@ const (
 // ErrConflict is wrapped when an object changed since the version that a write named, or exists already.
 var ErrConflict = errors.New("conflict")
 
+// ErrNotFound is wrapped when an object, its namespace or its kind does not exist.
+var ErrNotFound = errors.New("not found")
+
 var (
 	label     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 	subdomain = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$`)
@@ -36,6 +39,7 @@ type Client struct {
 	server           *url.URL
 	token, tokenFile string
 	http             *http.Client
+	streams          *http.Client // for watches
 }
 
 // Ref names an object in a namespace or, without Name, their collection.
@@ -45,6 +49,9 @@ type Ref struct {
 	Namespace      string
 	Name           string
 }
+
+// IsLabel reports that a name could be a namespace's.
+func IsLabel(name string) bool { return label.MatchString(name) }
 
 // Check reports a namespace or name that Kubernetes cannot have.
 func (r Ref) Check() error {
@@ -80,6 +87,34 @@ func Create[T any](ctx context.Context, c *Client, collection Ref, object T) (T,
 	return call[T](ctx, c, collection, request{verb: "create", method: http.MethodPost, contentType: "application/json", body: object})
 }
 
+// Update replaces an object, if it still has the resourceVersion and UID in its metadata, and returns it as stored.
+func Update[T any](ctx context.Context, c *Client, ref Ref, object T) (T, error) {
+	return call[T](ctx, c, ref, request{verb: "update", method: http.MethodPut, contentType: "application/json", body: object})
+}
+
+// Delete removes an object, if it exists.
+func Delete(ctx context.Context, c *Client, ref Ref) error {
+	_, err := call[struct{}](ctx, c, ref, request{verb: "delete", method: http.MethodDelete})
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// Names lists the objects of a collection that match a label selector, without fetching their contents.
+func Names(ctx context.Context, c *Client, collection Ref, selector string) ([]string, error) {
+	type list struct {
+		Items []struct{ Metadata struct{ Name string } }
+	}
+	found, err := call[list](ctx, c, collection, request{verb: "list", method: http.MethodGet, query: url.Values{"labelSelector": {selector}},
+		accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"})
+	names := make([]string, len(found.Items))
+	for i, item := range found.Items {
+		names[i] = item.Metadata.Name
+	}
+	return names, err
+}
+
 // Ping fails unless the server answers with a status under 500. A refusal shows that the network works too.
 func (c *Client) Ping(ctx context.Context) error {
 	return c.send(ctx, request{method: http.MethodGet, path: []string{"version"}, what: "a read of /version"}, nil)
@@ -91,43 +126,59 @@ func (c *Client) Host() string { return c.server.Host }
 type request struct {
 	verb, method, contentType string
 	path                      []string
+	query                     url.Values
+	accept                    string // if not plain JSON
 	body                      any
 	what, grant               string // for people: the request, and the permission it needs
 }
 
-func call[T any](ctx context.Context, c *Client, ref Ref, q request) (object T, err error) {
-	if err := ref.Check(); err != nil {
-		return object, err
-	}
+func (q *request) about(ref Ref) error {
 	resource := strings.TrimSuffix(ref.Resource+"."+ref.Group, ".")
 	q.path = ref.path()
 	q.what = fmt.Sprintf("%s of %s in namespace %s", q.verb, strings.TrimSuffix(resource+"/"+ref.Name, "/"), ref.Namespace)
 	q.grant = fmt.Sprintf("the verb %q on %s, with a Role in that namespace", q.verb, resource)
+	return ref.Check()
+}
+
+func call[T any](ctx context.Context, c *Client, ref Ref, q request) (object T, err error) {
+	if err := q.about(ref); err != nil {
+		return object, err
+	}
 	err = c.send(ctx, q, &object)
 	return object, err
 }
 
-// send decodes the reply into a value. With none, only a server error is a failure.
-func (c *Client) send(ctx context.Context, q request, into any) error {
+// build also returns the token, which must be kept out of errors.
+func (c *Client) build(ctx context.Context, q request) (*http.Request, string, error) {
 	token, err := c.bearer()
 	if err != nil {
-		return err
+		return nil, "", err
 	}
 	var body []byte
 	if q.body != nil {
 		if body, err = json.Marshal(q.body); err != nil {
-			return err
+			return nil, "", err
 		}
 	}
 	req, err := http.NewRequestWithContext(ctx, q.method, c.server.JoinPath(q.path...).String(), bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, "", err
 	}
+	req.URL.RawQuery = q.query.Encode()
 	req.Header.Set("Authorization", "Bearer "+token)
-	req.Header.Set("Accept", "application/json")
+	req.Header.Set("Accept", cmp.Or(q.accept, "application/json"))
 	req.Header.Set("User-Agent", "lifeboat") // which also names us in managedFields
 	if q.body != nil {
 		req.Header.Set("Content-Type", q.contentType)
+	}
+	return req, token, nil
+}
+
+// send decodes the reply into a value. With none, only a server error is a failure.
+func (c *Client) send(ctx context.Context, q request, into any) error {
+	req, token, err := c.build(ctx, q)
+	if err != nil {
+		return err
 	}
 	status, reply, err := c.roundTrip(req)
 	switch {
@@ -169,6 +220,11 @@ func (c *Client) explainFailure(err error) error {
 	return fmt.Errorf("no answer from the Kubernetes API at %s (%.*q); check the address and the network to it", c.Host(), maxQuote, err)
 }
 
+type notFound string
+
+func (e notFound) Error() string { return string(e) }
+func (notFound) Unwrap() error   { return ErrNotFound }
+
 func explainStatus(q request, status int, body []byte, token string) error {
 	var reply struct{ Message string }
 	_ = json.Unmarshal(body, &reply) // a proxy's reply has only a status
@@ -185,7 +241,7 @@ func explainStatus(q request, status int, body []byte, token string) error {
 	case http.StatusForbidden:
 		return fmt.Errorf("%s; grant the account %s", said, q.grant)
 	case http.StatusNotFound:
-		return fmt.Errorf("%s; check the namespace and the name, and that the cluster has this kind", said)
+		return notFound(said + "; check the namespace and the name, and that the cluster has this kind")
 	case http.StatusConflict:
 		return fmt.Errorf("%w: %s; try again", ErrConflict, said)
 	}

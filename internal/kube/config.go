@@ -1,4 +1,4 @@
-// Package kube is as much of a Kubernetes client as hosts' power and events need.
+// Package kube is as much of a Kubernetes client as hosts' power, events and the store need.
 package kube
 
 import (
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"lifeboat/internal/fence/dial"
+	"lifeboat/internal/permit"
 	"lifeboat/internal/userfile"
 )
 
@@ -64,21 +65,31 @@ func New(cfg Config) (*Client, error) {
 	if err := errors.Join(serverErr, tokenErr, caErr); err != nil {
 		return nil, err
 	}
-	transport := cfg.Transport
+	c.http, c.streams = newHTTPClient(cfg.Transport, roots, nil), newHTTPClient(cfg.Transport, roots, streamPings)
+	c.http.Timeout = requestTimeout
+	return c, nil
+}
+
+// streamPings go with HTTP/2, where ending a watch does not cost the connection. Other requests use
+// HTTP/1, where one that times out does, so that its retry can find another server.
+var streamPings = &http.HTTP2Config{SendPingTimeout: 3 * time.Second, PingTimeout: 3 * time.Second}
+
+func newHTTPClient(transport http.RoundTripper, roots *x509.CertPool, http2 *http.HTTP2Config) *http.Client {
 	if transport == nil {
 		transport = &http.Transport{ // with no proxy, whatever the environment says
 			DialContext:            dial.New(connectTimeout).DialContext,
 			TLSClientConfig:        &tls.Config{RootCAs: roots},
+			TLSHandshakeTimeout:    connectTimeout,
 			IdleConnTimeout:        idleTimeout,
 			MaxResponseHeaderBytes: maxHeader,
+			ForceAttemptHTTP2:      http2 != nil,
+			HTTP2:                  http2,
 		}
 	}
-	c.http = &http.Client{
-		Transport:     transport,
+	return &http.Client{
+		Transport:     permit.Transport{Next: transport},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Timeout:       requestTimeout,
 	}
-	return c, nil
 }
 
 func parseServer(text string) (*url.URL, error) {

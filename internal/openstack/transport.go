@@ -9,6 +9,8 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
+
+	"lifeboat/internal/permit"
 )
 
 const (
@@ -25,7 +27,7 @@ func newHTTPClient(config *tls.Config, transport http.RoundTripper) *http.Client
 		transport = newTransport(config)
 	}
 	return &http.Client{
-		Transport: boundedReplies{transport},
+		Transport: boundedReplies{permit.Transport{Next: transport}},
 		// A redirect would repeat a POST, and hand the token to another host.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

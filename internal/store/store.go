@@ -12,7 +12,7 @@ type Record struct {
 
 // Store keeps records by kind and key.
 type Store interface {
-	// List returns every record of a kind, in key order.
+	// List returns every record of a kind, in key order. With no kind it returns all, by kind and key.
 	List(ctx context.Context, kind string) ([]Record, error)
 	// Write applies all of the changes or none. Nil means they are durable.
 	Write(ctx context.Context, changes []Record) error

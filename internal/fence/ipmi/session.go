@@ -12,6 +12,7 @@ import (
 
 	"lifeboat/internal/fence"
 	"lifeboat/internal/fence/dial"
+	"lifeboat/internal/permit"
 )
 
 const (
@@ -68,6 +69,7 @@ func (d *Device) handshake(ctx context.Context, suite types.CipherSuiteID) (*ses
 		return nil, fmt.Errorf("%w; check the address and the route to it", err)
 	}
 	s := &session{client: c, wire: &wire{Conn: conn, suite: suite, username: d.username, password: d.password}}
+	s.wire.permit = func() error { return permit.Check(ctx) }
 	c.WithUDPProxy(s.wire).WithCipherSuiteID(suite).WithMaxPrivilegeLevel(d.privilege).WithTimeout(replyTimeout).WithRetry(resends)
 	if err := c.Connect(context.WithoutCancel(ctx)); err != nil {
 		err = s.wire.diagnose(err)
@@ -81,6 +83,7 @@ func (d *Device) handshake(ctx context.Context, suite types.CipherSuiteID) (*ses
 // be lost, the BMC expires the session by itself.
 func (s *session) close() {
 	defer s.wire.Close()
+	s.wire.closing.Store(true)
 	if s.wire.reached < stepActive {
 		s.wire.abandon()
 		return

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"net"
 	"slices"
+	"sync/atomic"
 
 	"github.com/bougou/go-ipmi/pkg/crypto"
 	"github.com/bougou/go-ipmi/pkg/rmcpplus"
@@ -42,6 +43,10 @@ type wire struct {
 	suite              types.CipherSuiteID
 	username, password string
 
+	// permit is asked before each packet, resent ones too, until the session is being closed.
+	permit  func() error
+	closing atomic.Bool
+
 	expect  types.PayloadType // the reply to the latest handshake message
 	opened  rmcpplus.OpenSessionResponse
 	rakp1   rmcpplus.RAKPMessage1
@@ -57,6 +62,11 @@ type wire struct {
 func (w *wire) Dial(_, _ string) (net.Conn, error) { return w, nil }
 
 func (w *wire) Write(packet []byte) (int, error) {
+	if !w.closing.Load() {
+		if err := w.permit(); err != nil {
+			return 0, err
+		}
+	}
 	switch kind, payload := split(packet); kind {
 	case types.PayloadTypeRmcpOpenSessionRequest:
 		w.expect = types.PayloadTypeRmcpOpenSessionResponse

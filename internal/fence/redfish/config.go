@@ -12,6 +12,7 @@ import (
 
 	"lifeboat/internal/fence"
 	"lifeboat/internal/fence/dial"
+	"lifeboat/internal/permit"
 )
 
 const (
@@ -63,7 +64,7 @@ func New(cfg Config) (*Device, error) {
 		}
 	}
 	d.client = &http.Client{
-		Transport:     transport,
+		Transport:     permit.Transport{Next: transport},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return d, nil

@@ -11,7 +11,6 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,6 +20,7 @@ import (
 	"time"
 
 	"lifeboat/internal/kube"
+	"lifeboat/internal/store/etcd/etcdtest"
 )
 
 // patience allows for a busy machine.
@@ -41,20 +41,23 @@ type Rule struct {
 	Verbs           []string
 }
 
+// StoreRules are all that a kubernetes:// store needs.
+var StoreRules = []Rule{
+	{Group: "coordination.k8s.io", Resource: "leases", Verbs: []string{"get", "watch", "create", "update"}},
+	{Resource: "configmaps", Verbs: []string{"get", "list", "create", "update", "delete"}},
+}
+
 // Start returns once the server is ready, which takes about ten seconds.
 func Start(t testing.TB) *Cluster {
 	t.Helper()
-	ports := freePorts(t, 3)
-	c := &Cluster{dir: t.TempDir(), Port: ports[0]}
+	c := &Cluster{dir: t.TempDir(), Port: etcdtest.FreePorts(t, 1)[0]}
 	c.Admin = kube.Config{Server: "https://127.0.0.1:" + c.Port, Token: rand.Text(), CAFile: filepath.Join(c.dir, "certs", "apiserver.crt")}
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	must(t, err)
 	write(t, c.dir, "key", pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
 	write(t, c.dir, "tokens", []byte(c.Admin.Token+",admin,1,system:masters\n"))
 
-	clients, peers := "http://127.0.0.1:"+ports[1], "http://127.0.0.1:"+ports[2]
-	c.run(t, "etcd", "--data-dir=data", "--listen-client-urls="+clients, "--advertise-client-urls="+clients,
-		"--listen-peer-urls="+peers, "--initial-advertise-peer-urls="+peers, "--initial-cluster=default="+peers)
+	clients := "http://" + etcdtest.Start(t, 1, "http")[0].Address
 	c.run(t, "kube-apiserver", "--etcd-servers="+clients, "--bind-address=127.0.0.1", "--secure-port="+c.Port,
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--cert-dir=certs",
 		"--service-cluster-ip-range=10.0.0.0/24", "--service-account-issuer=https://test.invalid",
@@ -159,17 +162,6 @@ func (c *Cluster) run(t testing.TB, program string, args ...string) {
 		t.Fatalf("%v; put kube-apiserver and etcd on PATH", err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() })
-}
-
-func freePorts(t testing.TB, n int) (ports []string) {
-	t.Helper()
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		defer l.Close() // only at the end, so that the ports differ
-		ports = append(ports, fmt.Sprint(l.Addr().(*net.TCPAddr).Port))
-	}
-	return ports
 }
 
 func write(t testing.TB, dir, name string, data []byte) string {

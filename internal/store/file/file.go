@@ -158,11 +158,16 @@ func (s *Store) List(ctx context.Context, kind string) ([]store.Record, error) {
 	}
 	var list []store.Record
 	err := s.guard(func() error {
-		return s.db.View(func(tx *bolt.Tx) (err error) {
-			if b := tx.Bucket([]byte(kindPrefix + kind)); b != nil {
-				list, err = records(kind, b)
-			}
-			return err
+		return s.db.View(func(tx *bolt.Tx) error {
+			return tx.ForEach(func(name []byte, b *bolt.Bucket) error {
+				found, ok := strings.CutPrefix(string(name), kindPrefix)
+				if !ok || kind != "" && kind != found {
+					return nil
+				}
+				more, err := records(found, b)
+				list = append(list, more...)
+				return err
+			})
 		})
 	})
 	return list, err

@@ -34,10 +34,7 @@ func open(t *testing.T, dir string) *Store {
 func TestContract(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) storetest.Open {
 		dir := t.TempDir()
-		return func() (store.Store, func()) {
-			s := open(t, dir)
-			return s, func() { must(t, s.Close()) }
-		}
+		return func() store.Backend { return open(t, dir) }
 	})
 }
 

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"lifeboat/internal/store"
@@ -93,10 +95,24 @@ func (s *Store) AwaitLease(ctx context.Context, name, revision string) (store.Le
 // Records implements store.Backend.
 func (s *Store) Records(name string, term uint64) store.Store { return termRecords{s, name, term} }
 
+// termRecords puts the lease's name before each kind.
 type termRecords struct {
 	*Store
 	name string
 	term uint64
+}
+
+func (r termRecords) List(ctx context.Context, kind string) ([]store.Record, error) {
+	prefix := r.name + "/"
+	if kind != "" {
+		kind = prefix + kind
+	}
+	list, err := r.Store.List(ctx, kind)
+	list = slices.DeleteFunc(list, func(found store.Record) bool { return !strings.HasPrefix(found.Kind, prefix) })
+	for i := range list {
+		list[i].Kind = list[i].Kind[len(prefix):]
+	}
+	return list, err
 }
 
 func (r termRecords) Write(ctx context.Context, changes []store.Record) error {
@@ -106,6 +122,10 @@ func (r termRecords) Write(ctx context.Context, changes []store.Record) error {
 	}
 	if current.Term > r.term {
 		return store.ErrConflict
+	}
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].Kind = r.name + "/" + changes[i].Kind
 	}
 	return r.Store.Write(ctx, changes)
 }

@@ -1,4 +1,4 @@
-// Package storetest is the contract that every store.Store must meet.
+// Package storetest is the contract that every store.Backend must meet.
 package storetest
 
 import (
@@ -13,11 +13,10 @@ import (
 	"lifeboat/internal/store"
 )
 
-// Open connects to one set of records, as a starting process would. The
-// contract calls stop before it opens them again.
-type Open func() (s store.Store, stop func())
+// Open connects to one store, as a starting process would. The contract closes it before it opens it again.
+type Open func() store.Backend
 
-// Run checks the contract. Each call of fresh gives an empty set of records.
+// Run checks the contract. Each call of fresh gives an empty store.
 func Run(t *testing.T, fresh func(*testing.T) Open) {
 	for name, test := range map[string]func(subject){
 		"lists one kind in key order":    listsInOrder,
@@ -27,28 +26,25 @@ func Run(t *testing.T, fresh func(*testing.T) Open) {
 		"applies all changes or none":    allOrNone,
 		"heeds a cancelled context":      heedsContext,
 		"never shows half of a write":    isolatesWrites,
+		"keeps names apart":              keepsNamesApart,
+		"refuses an earlier term":        refusesEarlierTerm,
+		"swaps a lease by its revision":  swapsLease,
+		"lets one of many take a lease":  oneWinner,
+		"wakes whoever awaits a lease":   wakesWaiter,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, stop := fresh(t)()
-			defer stop()
-			test(subject{t, s})
+			backend := fresh(t)()
+			defer backend.Close()
+			test(lead(t, backend))
 		})
 	}
-	t.Run("outlives the process", func(t *testing.T) {
-		open := fresh(t)
-		s, stop := open()
-		subject{t, s}.write(record("k", "a", "1"), record("k", "b", "2"))
-		subject{t, s}.write(store.Record{Kind: "k", Key: "a"})
-		stop()
-		s, stop = open()
-		defer stop()
-		subject{t, s}.want("k", record("k", "b", "2"))
-	})
+	t.Run("outlives the process, at full size", func(t *testing.T) { outlives(t, fresh(t)) })
 }
 
 type subject struct {
 	*testing.T
-	store store.Store
+	backend store.Backend
+	store   store.Store
 }
 
 func record(kind, key, value string) store.Record {
@@ -79,6 +75,7 @@ func listsInOrder(s subject) {
 	s.write(record("host", "b", "2"), record("hosts", "a", "x"), record("host", "a9", "1"), record("host", "a10", "0"))
 	s.want("host", record("host", "a10", "0"), record("host", "a9", "1"), record("host", "b", "2"))
 	s.want("meta")
+	s.want("", record("host", "a10", "0"), record("host", "a9", "1"), record("host", "b", "2"), record("hosts", "a", "x"))
 }
 
 func replacesAndDeletes(s subject) {
