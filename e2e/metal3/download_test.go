@@ -84,7 +84,7 @@ func (p pod) halfway(release <-chan struct{}) *process {
 	p.origin.Fail(it.Stall(half, release))
 	running := p.get()
 	await(p.t, "half is saved", func() bool {
-		marks, _ := filepath.Glob(filepath.Join(p.shared, "tmp/*/*/partial-*/mark"))
+		marks, _ := filepath.Glob(filepath.Join(p.shared, "html/images/.downloads/*/partial-*/mark"))
 		if len(marks) == 0 {
 			return false
 		}
@@ -116,4 +116,25 @@ func TestAThawedDownloadCannotBringBackAnOldImage(t *testing.T) {
 	p.get().exits(0)
 	old.signal(syscall.SIGCONT).exits(1, "another process has taken over")
 	p.serves("v2")
+}
+
+func TestImagesOnASmallVolumeOfTheirOwn(t *testing.T) {
+	p := newPod(t)
+	images := filepath.Join(p.shared, "html/images")
+	shell(t, "mkdir -p %s; mount -t tmpfs -o size=40m images %[1]s", images)
+	t.Cleanup(func() { shell(t, "umount %s", images) })
+	p.get().exits(0)
+	p.origin.Fail(func(w http.ResponseWriter, _ *http.Request, _ http.HandlerFunc) { _, _ = w.Write(make([]byte, 48<<20)) })
+	p.get().exits(1, "stays in place")
+	p.serves("v1")
+	p.origin.Set(it.Agent(t, stem, "v2"), `"v2"`)
+	must(t, os.WriteFile(filepath.Join(images, "is-there-room"), make([]byte, 36<<20), 0o600))
+	p.get().exits(1, "free some space there")
+	p.serves("v1")
+}
+
+func TestTheLowerCaseProxyWins(t *testing.T) {
+	p := newPod(t)
+	p.get("IPA_BASEURI=http://origin.invalid", "http_proxy="+p.origin.URL, "HTTP_PROXY=http://127.0.0.1:1").exits(0)
+	p.serves("v1")
 }

@@ -10,11 +10,11 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
-// Fetcher downloads into Dir/html/images, and keeps unfinished work in Dir/tmp.
-// Only Dir must be set.
+// Fetcher downloads into Dir/html/images. Only Dir must be set.
 type Fetcher struct {
 	// Dir is the shared folder.
 	Dir string
@@ -154,11 +154,13 @@ func (j *job) update(ctx context.Context) error {
 // install downloads, checks and publishes. It records the response's headers unless given others.
 func (j *job) install(ctx context.Context, src source, record *headers) error {
 	p, err := j.download(ctx, src)
+	// Better to start again than to leave the folder full.
+	full := Code(err) == Storage || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 	if err == nil {
 		err = j.adopt(ctx, p, src, *cmp.Or(record, &p.headers))
 		p.close()
 	}
-	if code := Code(err); ctx.Err() == nil && (code == BadChecksum || code == BadArchive || code == TooLarge) {
+	if code := Code(err); ctx.Err() == nil && (full || code == BadChecksum || code == BadArchive || code == TooLarge) {
 		_ = j.work.discard(j.work.partialDir(src.key()))
 	}
 	return err

@@ -88,7 +88,7 @@ func (s *site) holds(dir string, want ...string) {
 	}
 }
 
-const workDir = "tmp/lifeboat-images/" + AgentName
+const workDir = "html/images/.downloads/" + AgentName
 
 func TestLayoutIsMetal3sAndReadableByAll(t *testing.T) {
 	s := newSite(t)
@@ -96,7 +96,7 @@ func TestLayoutIsMetal3sAndReadableByAll(t *testing.T) {
 	if got, want := s.fetch("v1"), (Result{AgentName, "ipa.tar.gz-v1", it.Sum(s.v1), true}); got != want {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
-	s.holds("html/images", ".ironic-python-agent.current", "ipa.tar.gz-v1", "ironic-python-agent.headers", "ironic-python-agent.initramfs", "ironic-python-agent.kernel")
+	s.holds("html/images", ".downloads", ".ironic-python-agent.current", "ipa.tar.gz-v1", "ironic-python-agent.headers", "ironic-python-agent.initramfs", "ironic-python-agent.kernel")
 	s.holds("html/images/ipa.tar.gz-v1", ".lifeboat", "ipa.initramfs", "ipa.kernel", "ipa.tar.gz", "ipa.tar.gz.headers")
 	s.holds(workDir)
 	s.must(filepath.Walk(filepath.Join(s.Dir, "html"), func(path string, info os.FileInfo, err error) error {

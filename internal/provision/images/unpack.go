@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -62,7 +61,7 @@ func (j *job) unpack(ctx context.Context, archive io.Reader, dir string) (map[st
 	}
 	defer root.Close()
 	names, err := j.extract(ctx, archive, root)
-	if _, local := errors.AsType[*fs.PathError](err); err != nil && !local && Code(err) == "" {
+	if _, local := errors.AsType[syscall.Errno](err); err != nil && !local && Code(err) == "" {
 		err = j.badArchive("is damaged or is not a tar archive: %v", err)
 	}
 	if err != nil {

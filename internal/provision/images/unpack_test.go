@@ -96,8 +96,9 @@ func TestABadArchiveLeavesEverythingAsItWas(t *testing.T) {
 			s.origin.Set(c.archive, `"v2"`)
 			s.fails(c.code, c.text)
 			s.serves("v1")
-			s.holds(".", "html", "tmp")
-			s.holds("tmp", "lifeboat-images")
+			s.holds(".", "html")
+			s.holds("html", "images")
+			s.holds("html/images", ".downloads", ".ironic-python-agent.current", "ipa.tar.gz-v1", AgentName+".headers", AgentName+".initramfs", AgentName+".kernel")
 			s.holds(workDir)
 			s.Dir = outside
 			s.holds(".")

@@ -115,7 +115,7 @@ func (j *job) build(ctx context.Context, p *partial, h headers) (string, error) 
 	}
 	version := j.file + "-" + h.tag()
 	if _, err := os.Lstat(filepath.Join(j.work.images, version)); err == nil || h.tag() == "" {
-		version = j.file + "-" + key(dir)
+		version = j.file + "-" + key(dir) // dir is random
 	}
 	return version, os.Rename(dir, filepath.Join(j.work.images, version))
 }

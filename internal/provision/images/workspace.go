@@ -31,9 +31,10 @@ const privatePrefix = "work-"
 func imagesDir(shared string) string { return filepath.Join(shared, "html", "images") }
 
 func claim(shared, name string) (*workspace, error) {
-	w := &workspace{images: imagesDir(shared), base: filepath.Join(shared, "tmp", "lifeboat-images", name)}
+	// Not in shared/tmp: html/images may be a volume of its own, and a rename cannot leave one.
+	w := &workspace{images: imagesDir(shared), base: filepath.Join(imagesDir(shared), ".downloads", name)}
 	w.private = filepath.Join(w.base, privatePrefix+rand.Text())
-	for _, dir := range []string{shared, filepath.Dir(w.images), w.images, filepath.Join(shared, "tmp"), filepath.Dir(w.base), w.base, w.private} {
+	for _, dir := range []string{shared, filepath.Dir(w.images), w.images, filepath.Dir(w.base), w.base, w.private} {
 		if err := mkdirReadable(dir); err != nil {
 			return nil, err
 		}
