@@ -1,0 +1,35 @@
+package api
+
+import (
+	"crypto/tls"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+// maxConnections keeps strangers from using up the descriptors that a fence needs.
+const maxConnections = 256
+
+// ListenTCP listens with TLS if certificate is not nil. That is asked at each handshake, so a reload can renew it.
+func ListenTCP(address string, certificate func() *tls.Certificate) (net.Listener, error) {
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	l = netutil.LimitListener(l, maxConnections)
+	if certificate == nil {
+		return l, nil
+	}
+	return tls.NewListener(l, &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil },
+	}), nil
+}
+
+// NewTCPServer returns a server for peers that are not trusted. Its routes must ask a Gate who is calling.
+func NewTCPServer(routes http.Handler) *http.Server {
+	s := newHTTPServer(routes)
+	s.ReadTimeout = 30 * time.Second
+	return s
+}
