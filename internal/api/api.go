@@ -15,6 +15,7 @@ import (
 
 const (
 	pathStatus    = "/v1/status"
+	pathRecords   = "/v1/records"
 	pathIncidents = "/v1/incidents"
 
 	maxRequest  = 64 << 10
@@ -28,11 +29,22 @@ const (
 
 // Status has one field per role, which is nil if the role is off.
 type Status struct {
+	// Replica is set for the compute role on a shared store. Compute is then the leader's, or nil with a warning.
+	Replica *Replica `json:"replica,omitempty"`
 	// Warnings are the daemon's own. While it leads compute, they are among compute's instead.
 	Warnings  []reason.Reason   `json:"warnings,omitempty"`
 	Compute   *compute.Status   `json:"compute,omitempty"`
 	Router    *router.Status    `json:"router,omitempty"`
 	Provision *provision.Status `json:"provision,omitempty"`
+}
+
+// Replica is one daemon's place in the election of the compute leader.
+type Replica struct {
+	Node  string `json:"node"`
+	Leads bool   `json:"leads"`
+	// Leader is empty while none is known.
+	Leader string `json:"leader"`
+	Term   uint64 `json:"term"`
 }
 
 // Incidents has one list per role, newest first.

@@ -15,7 +15,11 @@ import (
 	"time"
 
 	"lifeboat/internal/reason"
+	"lifeboat/internal/store/backup"
 )
+
+// ErrNoDaemon is wrapped when nothing listens on the socket.
+var ErrNoDaemon = errors.New("no daemon is listening")
 
 // Client calls a daemon. A request that it turns down returns a *reason.Refusal.
 type Client struct {
@@ -41,6 +45,11 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 // Incidents returns every role's incidents.
 func (c *Client) Incidents(ctx context.Context) (Incidents, error) {
 	return call[Incidents](ctx, c, http.MethodGet, pathIncidents, answerWait, struct{}{})
+}
+
+// Records exports the daemon's store.
+func (c *Client) Records(ctx context.Context) (backup.File, error) {
+	return call[backup.File](ctx, c, http.MethodGet, pathRecords, answerWait, struct{}{})
 }
 
 func call[Out, In any](ctx context.Context, c *Client, method, path string, wait time.Duration, in In) (out Out, err error) {
@@ -87,8 +96,8 @@ func (c *Client) unreachable(method string, err error) error {
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("no daemon is listening on %s; start one with `lifeboat run`, "+
-			"or run this command as the daemon's user and give its config file with -c", c.socket)
+		return fmt.Errorf("%w on %s; start one with `lifeboat run`, "+
+			"or run this command as the daemon's user and give its config file with -c", ErrNoDaemon, c.socket)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("this user may not open %s; run the command as the daemon's user, or as root", c.socket)
 	case method == http.MethodPost:

@@ -10,6 +10,8 @@ import (
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
 	"lifeboat/internal/router"
+	"lifeboat/internal/store"
+	"lifeboat/internal/store/backup"
 )
 
 // Roles is what a daemon runs. A nil field is a role that is off.
@@ -18,6 +20,8 @@ type Roles struct {
 	Compute   http.Handler
 	Router    role.Reporter[router.Status]
 	Provision role.Reporter[provision.Status]
+	// Store is nil for a daemon that keeps no records.
+	Store store.Backend
 	// Daemon, if set, fills in what the daemon says of itself.
 	Daemon func(*Status)
 }
@@ -27,6 +31,7 @@ func (r Roles) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+pathStatus, query(r.status))
 	mux.Handle("GET "+pathIncidents, query(r.incidents))
+	mux.Handle("GET "+pathRecords, query(r.records))
 	if r.Compute != nil {
 		mux.Handle("/", r.Compute)
 	} else {
@@ -43,8 +48,13 @@ func (r Roles) status(ctx context.Context) (s Status, err error) {
 		r.Daemon(&s)
 	}
 	if r.Compute != nil {
-		if s.Compute, err = pointer(NewLocalClient(r.Compute).ComputeStatus(ctx)); err != nil {
+		s.Compute, err = pointer(NewLocalClient(r.Compute).ComputeStatus(ctx))
+		if err != nil && s.Replica == nil {
 			return s, err
+		}
+		// What a replica knows by itself matters most when there is no leader to ask.
+		if err != nil {
+			s.Warnings, err = append(s.Warnings, reason.New("no-leader", "%v", err)), nil
 		}
 	}
 	if r.Router != nil {
@@ -56,6 +66,13 @@ func (r Roles) status(ctx context.Context) (s Status, err error) {
 		s.Provision, err = pointer(r.Provision.Status(ctx))
 	}
 	return s, err
+}
+
+func (r Roles) records(ctx context.Context) (backup.File, error) {
+	if r.Store == nil {
+		return backup.File{}, errors.New("this daemon keeps no records; only the compute and provision roles do")
+	}
+	return backup.Export(ctx, r.Store)
 }
 
 func pointer[T any](v T, err error) (*T, error) {

@@ -97,6 +97,13 @@ func answer[Out any](w http.ResponseWriter, r *http.Request, wait time.Duration,
 	_ = json.NewEncoder(w).Encode(body)
 }
 
+// Unavailable answers a request that no leader could take.
+func Unavailable(w http.ResponseWriter, err error) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(http.StatusServiceUnavailable)
+	_ = json.NewEncoder(w).Encode(failure{Error: err.Error()}) // fails only if the client has left
+}
+
 // peerName returns "" if the kernel does not tell.
 func peerName(conn net.Conn) string {
 	unix, ok := conn.(*net.UnixConn)

@@ -91,7 +91,7 @@ func (a *app) root() *cobra.Command {
 	demo := a.demoCommand()
 	as := &cobra.Command{Use: "as", Short: "Stand in for another tool"}
 	imports := &cobra.Command{Use: "import", Short: "Translate another tool's settings into a lifeboat.yaml"}
-	root.AddCommand(demo, a.runCommand(), a.statusCommand(), a.incidentsCommand(), as, imports, a.versionCommand())
+	root.AddCommand(demo, a.runCommand(), a.statusCommand(), a.incidentsCommand(), a.recordsCommand(), as, imports, a.versionCommand())
 	for _, own := range []commands{a.computeCommands(), a.routerCommands(), a.metal3Commands()} {
 		root.AddCommand(own.root...)
 		as.AddCommand(own.as...)

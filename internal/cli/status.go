@@ -44,6 +44,15 @@ func (a *app) statusCommand() *cobra.Command {
 
 // printRoles puts a blank line between roles.
 func printRoles(w io.Writer, s api.Status, all bool) {
+	switch r := s.Replica; {
+	case r == nil:
+	case r.Leads:
+		printLine(w, "Replica %s leads, in term %d", r.Node, r.Term)
+	case r.Leader != "":
+		printLine(w, "Replica %s follows %s, in term %d", r.Node, r.Leader, r.Term)
+	default:
+		printLine(w, "Replica %s knows of NO leader", r.Node)
+	}
 	for _, r := range s.Warnings {
 		printReason(w, "Warning: ", r)
 	}

@@ -87,6 +87,8 @@ type env struct {
 	store store.Backend
 	// onClose adds something to do once every role has stopped, or the start has failed.
 	onClose func(func() error)
+	// serve runs a server until the daemon stops.
+	serve func(*http.Server, net.Listener)
 }
 
 // Start returns once the daemon is listening. It runs until ctx ends.
@@ -120,7 +122,7 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 			return err
 		}
 	}
-	e := env{config: o.Config, dryRun: o.DryRun, log: d.log, node: o.Self.Name, onClose: d.onClose}
+	e := env{config: o.Config, dryRun: o.DryRun, log: d.log, node: o.Self.Name, onClose: d.onClose, serve: d.serve}
 	stateless := e
 	hasCompute := o.Config.Compute != nil || o.Settings != nil
 	// The store's lock comes first: it keeps a second daemon away from the first one's socket and ports.
@@ -131,7 +133,7 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 		d.onClose(e.store.Close)
 		d.log.Info("opened the store", "store", o.Config.Store)
 	}
-	d.routes.Daemon = d.describe
+	d.routes.Store, d.routes.Daemon = e.store, d.describe
 	if hasCompute {
 		if d.compute, err = openCompute(ctx, e, o, d.warnings); err != nil {
 			return err
@@ -261,7 +263,10 @@ func (d *Daemon) MetricsAddress() string {
 func (d *Daemon) Metrics() prometheus.Gatherer { return d.monitor.Gatherer() }
 
 func (d *Daemon) describe(s *api.Status) {
-	if d.compute == nil {
+	if d.compute != nil && d.compute.election != nil {
+		s.Replica = d.compute.election.status()
+	}
+	if d.compute == nil || d.compute.leading() == nil {
 		s.Warnings = d.warnings()
 	}
 }
