@@ -15,7 +15,10 @@ import (
 	"lifeboat/internal/compute/inventory"
 )
 
-var _ compute.Cloud = (*Client)(nil)
+var (
+	_ compute.Cloud    = (*Client)(nil)
+	_ compute.Migrator = (*Client)(nil)
+)
 
 const (
 	password = "hunter2"

@@ -14,19 +14,27 @@ type groupRow struct {
 	Name    string                `json:"name"`
 	Policy  inventory.GroupPolicy `json:"policy"`
 	Members []string              `json:"members"`
+	Project string                `json:"project_id"`
+	User    string                `json:"user_id"`
 	Rules   struct {
 		MaxPerHost json.Number `json:"max_server_per_host"` // Nova accepts it quoted
 	} `json:"rules"`
 }
 
 func (r groupRow) value() inventory.Group {
-	group := inventory.Group{ID: r.ID, Name: r.Name, Policy: r.Policy, Members: r.Members}
+	group := inventory.Group{ID: r.ID, Name: r.Name, Policy: r.Policy, Members: r.Members, ProjectID: r.Project, UserID: r.User}
 	// Under another policy, Nova shows leftover rules but ignores them.
 	if r.Policy == inventory.AntiAffinity {
 		most, _ := strconv.Atoi(r.Rules.MaxPerHost.String())
 		group.MaxPerHost = max(most, 1)
 	}
 	return group
+}
+
+// Group reads one server group, of any project.
+func (c *Client) Group(ctx context.Context, id string) (inventory.Group, error) {
+	row, err := field[groupRow](ctx, c, novaGet("read the server group", "/os-server-groups/"+url.PathEscape(id), nil), "server_group")
+	return row.value(), err
 }
 
 // Groups lists every project's server groups.

@@ -5,12 +5,14 @@ import (
 	"context"
 	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 
 	"lifeboat/internal/compute/inventory"
 )
 
 // latest is the length of a first page of records, which are read often and seldom new.
-const latest = "50"
+const latest = 50
 
 type actionRow struct {
 	Name      string    `json:"action"`
@@ -27,14 +29,20 @@ type actionRow struct {
 
 // Actions returns a server's latest actions, newest first.
 func (c *Client) Actions(ctx context.Context, serverID string) ([]inventory.Action, error) {
-	r := novaGet("list the server's actions", serverPath(serverID)+"/os-instance-actions", url.Values{"limit": {latest}})
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	r := novaGet("list the server's actions", serverPath(serverID)+"/os-instance-actions", url.Values{"limit": {strconv.Itoa(latest)}})
 	rows, err := field[[]actionRow](ctx, c, r, "instanceActions")
 	if err != nil {
 		return nil, err
 	}
-	return convert(rows, func(r actionRow) inventory.Action {
+	actions := convert(rows, func(r actionRow) inventory.Action {
 		return inventory.Action{Name: r.Name, RequestID: r.RequestID, ByUser: r.UserID != "", Failed: r.Message != "", At: r.At.Time}
-	}), nil
+	})
+	if err := c.judgeLiveMigrations(ctx, serverID, actions); err != nil {
+		return nil, err
+	}
+	return actions, nil
 }
 
 func (c *Client) action(ctx context.Context, serverID, requestID string) (actionRow, error) {
@@ -59,34 +67,49 @@ func (c *Client) Cause(ctx context.Context, serverID, requestID string) (string,
 	if err != nil {
 		return "", err
 	}
-	for _, event := range action.Events {
-		if event.Result == "Error" && event.Details != "" {
-			return oneLine(event.Details), nil
+	// Events come newest first. The conductor's is the oldest and has the verdict;
+	// those of the hosts that it tried say why.
+	var causes []string
+	for _, event := range slices.Backward(action.Events) {
+		told := slices.ContainsFunc(causes, func(cause string) bool { return strings.Contains(cause, event.Details) })
+		if event.Result == "Error" && event.Details != "" && !told {
+			causes = append(causes, event.Details)
 		}
 	}
-	return "", nil
+	return oneLine(strings.Join(causes, "; ")), nil
 }
 
 type migrationRow struct {
-	ID       int64  `json:"id"`
-	ServerID string `json:"instance_uuid"`
-	Dest     string `json:"dest_compute"`
-	Status   string `json:"status"`
+	ID       int64     `json:"id"`
+	ServerID string    `json:"instance_uuid"`
+	Type     string    `json:"migration_type"`
+	Dest     string    `json:"dest_compute"`
+	Status   string    `json:"status"`
+	Created  timestamp `json:"created_at"`
+}
+
+func (r migrationRow) value() inventory.Migration {
+	return inventory.Migration{ID: r.ID, ServerID: r.ServerID, Dest: r.Dest, Status: r.Status}
 }
 
 // Evacuations returns the records from a source whose ID is above after, newest first.
 func (c *Client) Evacuations(ctx context.Context, source string, after int64) ([]inventory.Migration, error) {
+	rows, err := c.records(ctx, "list evacuations", url.Values{"migration_type": {"evacuation"}, "source_compute": {source}}, after)
+	return convert(rows, migrationRow.value), err
+}
+
+// records returns the migration records that pass filter and whose ID is above after, newest first.
+func (c *Client) records(ctx context.Context, what string, filter url.Values, after int64) ([]migrationRow, error) {
 	// changes-since would be cheaper, but it hides records that were never updated.
-	r := novaGet("list evacuations", "/os-migrations",
-		url.Values{"migration_type": {"evacuation"}, "source_compute": {source}, "limit": {latest}})
+	filter.Set("limit", strconv.Itoa(latest))
 	old := func(r migrationRow) bool { return r.ID <= after }
 	// Nova sorts by the clocks of its API nodes, so IDs may be a little out of
 	// order: read whole pages, and stop at one that ends with an old record.
-	rows, err := list(ctx, c, r, "migrations", func(page []migrationRow) bool { return old(page[len(page)-1]) })
+	rows, err := list(ctx, c, novaGet(what, "/os-migrations", filter), "migrations", func(page []migrationRow) bool { return old(page[len(page)-1]) })
 	if err != nil {
 		return nil, err
 	}
 	rows = slices.DeleteFunc(rows, old)
 	slices.SortFunc(rows, func(a, b migrationRow) int { return cmp.Compare(b.ID, a.ID) })
-	return convert(rows, func(r migrationRow) inventory.Migration { return inventory.Migration(r) }), nil
+	return rows, nil
 }

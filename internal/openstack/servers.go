@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
+	"time"
 
 	"lifeboat/internal/compute/inventory"
 )
@@ -23,6 +25,7 @@ type serverRow struct {
 	LockReason string               `json:"locked_reason"`
 	PinnedZone string               `json:"pinned_availability_zone"`
 	Image      imageRef             `json:"image"`
+	Volumes    []struct{}           `json:"os-extended-volumes:volumes_attached"`
 	Flavor     flavorRow            `json:"flavor"`
 	Metadata   map[string]string    `json:"metadata"`
 	Tags       []string             `json:"tags"`
@@ -72,7 +75,7 @@ func (r serverRow) value() inventory.Server {
 	return inventory.Server{
 		ID: r.ID, Name: r.Name, Host: r.Host.value, State: r.State, Task: r.Task, Power: r.Power,
 		Launched: !r.LaunchedAt.IsZero(), Locked: r.Locked, LockReason: r.LockReason, PinnedZone: r.PinnedZone, ImageID: r.Image.id,
-		Flavor: inventory.Flavor(r.Flavor), Metadata: r.Metadata, Tags: r.Tags, UpdatedAt: r.UpdatedAt.Time,
+		Volumes: len(r.Volumes), Flavor: inventory.Flavor(r.Flavor), Metadata: r.Metadata, Tags: r.Tags, UpdatedAt: r.UpdatedAt.Time,
 	}
 }
 
@@ -80,7 +83,30 @@ func serverPath(id string) string { return "/servers/" + url.PathEscape(id) }
 
 // ServersOn lists every project's servers on a host. A down cell makes it empty.
 func (c *Client) ServersOn(ctx context.Context, host string) ([]inventory.Server, error) {
-	r := novaGet("list servers", "/servers/detail", url.Values{"all_tenants": {"1"}, "host": {host}})
+	return c.servers(ctx, url.Values{"host": {host}}, func(r serverRow) bool { return r.Host.value == host })
+}
+
+// Changed lists every project's servers that were written at or after a time on Nova's clock, less deleted ones.
+func (c *Client) Changed(ctx context.Context, since time.Time) ([]inventory.Server, error) {
+	// Nova keeps whole seconds. Unless told otherwise, it adds deleted servers to this list.
+	filter := url.Values{"changes-since": {since.UTC().Format(time.RFC3339)}, "deleted": {"false"}}
+	return c.servers(ctx, filter, func(r serverRow) bool { return r.State != "deleted" && r.State != "soft-delete" })
+}
+
+var punctuation = regexp.MustCompile(`[[:punct:]]`)
+
+// ServersNamed lists every project's servers that have exactly this name.
+func (c *Client) ServersNamed(ctx context.Context, name string) ([]inventory.Server, error) {
+	// The filter is a regular expression in the dialect of Nova's database, and Nova
+	// escapes "|" a second time. Only a wildcard means the same everywhere.
+	filter := url.Values{"name": {"^" + punctuation.ReplaceAllString(name, ".") + "$"}}
+	return c.servers(ctx, filter, func(r serverRow) bool { return r.Name == name })
+}
+
+// servers checks each row with keep, because Nova drops a filter that policy forbids.
+func (c *Client) servers(ctx context.Context, filter url.Values, keep func(serverRow) bool) ([]inventory.Server, error) {
+	filter.Set("all_tenants", "1")
+	r := novaGet("list servers", "/servers/detail", filter)
 	rows, err := atServerVersion(ctx, c, r, func(ctx context.Context, r request) ([]serverRow, error) {
 		return list[serverRow](ctx, c, r, "servers", nil)
 	})
@@ -93,8 +119,7 @@ func (c *Client) ServersOn(ctx context.Context, host string) ([]inventory.Server
 		case row.inDownCell():
 		case !row.Host.shown:
 			return nil, fmt.Errorf("cannot %s: %w", r.what, errHostHidden)
-		// Nova drops a filter that policy forbids, and answers with every server.
-		case row.Host.value == host:
+		case keep(row):
 			servers = append(servers, row.value())
 		}
 	}
@@ -135,6 +160,10 @@ type serverAction struct {
 	Stop     json.RawMessage `json:"os-stop,omitempty"`
 	Unlock   json.RawMessage `json:"unlock,omitempty"`
 	Reboot   *reboot         `json:"reboot,omitempty"`
+
+	LiveMigrate *liveMigration  `json:"os-migrateLive,omitempty"`
+	ColdMigrate *destination    `json:"migrate,omitempty"`
+	Confirm     json.RawMessage `json:"confirmResize,omitempty"`
 }
 
 type evacuation struct {
