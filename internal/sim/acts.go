@@ -5,31 +5,58 @@ import "time"
 // The acts in this file are other people's: a tenant's on a server, an
 // operator's on a host. They follow Nova's rules and return its refusals.
 
-func (w *World) asTenant(name string, act func(*server, caller) error) error {
+func (w *World) as(who actor, name string, act func(*server, caller) error) error {
 	return w.onServer(name, func(s *server) error {
 		if err := w.visible(s); err != nil {
 			return err
 		}
-		return act(s, w.callerFor(tenant))
+		return act(s, w.callerFor(who))
 	})
 }
 
 // Stop stops a server.
-func (w *World) Stop(server string) error { return w.asTenant(server, w.stop) }
+func (w *World) Stop(server string) error { return w.as(tenant, server, w.stop) }
 
 // Start starts a stopped server.
-func (w *World) Start(server string) error { return w.asTenant(server, w.start) }
+func (w *World) Start(server string) error { return w.as(tenant, server, w.start) }
 
 // Pause pauses a server.
-func (w *World) Pause(server string) error { return w.asTenant(server, w.pause) }
+func (w *World) Pause(server string) error { return w.as(tenant, server, w.pause) }
 
 // Delete deletes a server.
-func (w *World) Delete(server string) error { return w.asTenant(server, w.remove) }
+func (w *World) Delete(server string) error { return w.as(tenant, server, w.remove) }
 
 // Lock locks or unlocks a server.
 func (w *World) Lock(name string, locked bool) error {
-	return w.asTenant(name, func(s *server, by caller) error {
+	return w.as(tenant, name, func(s *server, by caller) error {
 		w.setLock(s, by, locked)
+		return nil
+	})
+}
+
+// LockAsAdmin locks a server as an operator, with a reason that may be empty.
+func (w *World) LockAsAdmin(name, reason string) error {
+	return w.as(operator, name, func(s *server, by caller) error {
+		s.spec.LockReason = reason
+		w.setLock(s, by, true)
+		return nil
+	})
+}
+
+// LiveMigrate moves a server as an operator. With an empty dest Nova chooses.
+func (w *World) LiveMigrate(name, dest string) error {
+	return w.as(operator, name, func(s *server, by caller) error { return w.liveMigrate(s, dest, by) })
+}
+
+// ColdMigrate moves a server as an operator, and leaves the move unconfirmed.
+func (w *World) ColdMigrate(name, dest string) error {
+	return w.as(operator, name, func(s *server, by caller) error { return w.coldMigrate(s, dest, by) })
+}
+
+// SetMigration changes a server's MigrateTime and Migration, for the moves that have not begun to copy.
+func (w *World) SetMigration(name string, takes time.Duration, fate Fate) error {
+	return w.onServer(name, func(s *server) error {
+		s.spec.MigrateTime, s.spec.Migration = takes, fate
 		return nil
 	})
 }

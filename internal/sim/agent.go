@@ -83,6 +83,21 @@ func (w *World) call(h *host, ttl time.Duration, f func()) (answered bool) {
 	return answered
 }
 
+// ask is one part of Nova calling nova-compute. Either work runs there, or late at the timeout.
+func (w *World) ask(h *host, late, work func()) {
+	over := false
+	once := func(f func()) func() {
+		return func() {
+			if !over {
+				over = true
+				f()
+			}
+		}
+	}
+	w.cast(h, once(work))
+	w.after(w.opt.RPCTimeout, once(late))
+}
+
 // resume must follow every change that could hinder or free a host's nova-compute.
 func (w *World) resume(h *host) {
 	if w.unhindered(h) {
@@ -103,7 +118,7 @@ func drain(queue *[]func()) {
 }
 
 func (w *World) endAgent(h *host) {
-	h.agent, h.stalled = agentDead, nil
+	h.agent, h.stalled, h.leaving = agentDead, nil, nil
 	h.life++
 	for _, r := range h.inbound {
 		r.lost = r.lost || r.claimed
@@ -132,7 +147,7 @@ func (w *World) startAgent(h *host) {
 func (w *World) cleanUpEvacuated(h *host) map[*server]bool {
 	seen := map[*server]bool{}
 	for _, m := range slices.Backward(h.records) {
-		if s := m.server; !seen[s] && (m.open() || m.status == statusDone) {
+		if s := m.server; m.kind == kindEvacuation && !seen[s] && (m.open() || m.status == statusDone) {
 			seen[s] = true
 			w.destroyGuest(s, h)
 			s.release(h)
@@ -154,8 +169,16 @@ func (w *World) initServer(h *host, s *server) {
 		w.finishStop(s, h, s.lastAction())
 	case s.task == taskPoweringOn:
 		w.finishStart(s, h, s.lastAction())
-	case w.opt.ResumeGuests && s.power == guestRunning && s.powerOn(h) != guestRunning:
-		w.startGuest(s, h, "resume")
+	default:
+		switch s.task {
+		case taskMigrating:
+			w.resetLive(s)
+		case taskResizePrep, taskResizeCopying:
+			w.save(s, s.state, "")
+		}
+		if w.opt.ResumeGuests && s.power == guestRunning && s.powerOn(h) != guestRunning {
+			w.startGuest(s, h, "resume")
+		}
 	}
 }
 
@@ -163,21 +186,26 @@ func (w *World) initServer(h *host, s *server) {
 func (w *World) syncPower(h *host) {
 	again := false
 	for _, s := range h.servers {
-		if s.task != "" {
-			again = true
-			continue
-		}
-		if actual := s.powerOn(h); s.power != actual {
-			s.power, s.updated = actual, w.now
-		}
-		if s.power == guestShutdown && (s.state == Active || s.state == Paused) ||
-			s.power == guestRunning && s.state == Stopped {
-			w.beginStop(s, w.callerFor(nova))
-		}
+		again = !w.syncServer(h, s) || again
 	}
 	if again {
 		w.step(h, powerSyncInterval, func() { w.syncPower(h) })
 	}
+}
+
+// syncServer is false if it skips a server that has a task.
+func (w *World) syncServer(h *host, s *server) bool {
+	if s.task != "" {
+		return false
+	}
+	if actual := s.powerOn(h); s.power != actual {
+		s.power, s.updated = actual, w.now
+	}
+	if s.power == guestShutdown && (s.state == Active || s.state == Paused) ||
+		s.power == guestRunning && s.state == Stopped {
+		w.beginStop(s, w.callerFor(nova))
+	}
+	return true
 }
 
 // reapLater has nova-compute destroy the guests of deleted servers in its own time.

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 )
@@ -54,70 +53,4 @@ func (w *World) image(name string) *Image {
 		i, w.images = len(w.images), append(w.images, Image{Name: name})
 	}
 	return &w.images[i]
-}
-
-// Policy is a server group's policy.
-type Policy string
-
-// Nova's four policies.
-const (
-	Affinity         Policy = "affinity"
-	AntiAffinity     Policy = "anti-affinity"
-	SoftAffinity     Policy = "soft-affinity"
-	SoftAntiAffinity Policy = "soft-anti-affinity"
-)
-
-// GroupSpec describes a server group.
-type GroupSpec struct {
-	Name       string
-	Policy     Policy
-	MaxPerHost int // for AntiAffinity: 1 if zero
-}
-
-type group struct {
-	GroupSpec
-	id      string
-	members []*server
-}
-
-// AddGroup adds an empty group, which servers join by its name.
-func (w *World) AddGroup(spec GroupSpec) error {
-	defer w.enter()()
-	_, err := w.addGroup(spec)
-	return err
-}
-
-func (w *World) addGroup(spec GroupSpec) (*group, error) {
-	if !slices.Contains([]Policy{Affinity, AntiAffinity, SoftAffinity, SoftAntiAffinity}, spec.Policy) {
-		return nil, fmt.Errorf("group %q: policy %q is not affinity, anti-affinity, soft-affinity or soft-anti-affinity", spec.Name, spec.Policy)
-	}
-	if spec.MaxPerHost != 0 && spec.Policy != AntiAffinity {
-		return nil, fmt.Errorf("group %q: only anti-affinity takes a limit per host", spec.Name)
-	}
-	g := &group{GroupSpec: spec, id: uuid("group", w.next())}
-	w.groups = append(w.groups, g)
-	w.groupBy[g.id], w.groupBy[g.Name] = g, g
-	return g, nil
-}
-
-func (w *World) deleteGroup(g *group) {
-	for _, s := range g.members {
-		s.group = nil
-	}
-	w.groups = without(w.groups, g)
-	delete(w.groupBy, g.id)
-	delete(w.groupBy, g.Name)
-}
-
-func (g *group) limit() int { return max(g.MaxPerHost, 1) }
-
-// placed counts members by the host that Nova has them on.
-func (g *group) placed(except *server) map[*host]int {
-	count := map[*host]int{}
-	for _, s := range g.members {
-		if s != except && s.host != nil {
-			count[s.host]++
-		}
-	}
-	return count
 }

@@ -1,6 +1,6 @@
 // Package sim is a simulated OpenStack cloud that behaves as Nova does, traps
-// included, and judges whatever controls it. It imports nothing of the
-// controller, which reaches it only over HTTP.
+// included, and judges whatever controls it. It imports only the plain values of
+// the controller, which reaches it over HTTP and through [World.GroupDatabase].
 //
 // # Building a cloud
 //
@@ -25,8 +25,10 @@
 //   - Hosts: Crash, Wreck, Hang, KillAgent, Cut, CutAddress, Reboot, PowerOn; Restore undoes them.
 //   - Fence devices: SetBMC, SetPDU, Miswire, and BMC for a vendor's quirks.
 //   - Control plane: SetPart, SetCellDown, Isolate.
-//   - Moves: LoseNextEvacuateReply, DelayNextEvacuate, FailSpawns, SetSpawn.
-//   - A tenant: Stop, Start, Pause, Delete, Lock. An operator: Disable, Enable, ForceDown.
+//   - Moves: LoseNextEvacuateReply, DelayNextEvacuate, FailSpawns, SetSpawn, SetMigration.
+//   - Guests: CrashGuest, LoseGuest, SetCrashAfter.
+//   - A tenant: Stop, Start, Pause, Delete, Lock.
+//   - An operator: Disable, Enable, ForceDown, LiveMigrate, ColdMigrate, LockAsAdmin.
 //
 // # Judging
 //
@@ -34,13 +36,14 @@
 // counts as the controller's doing. [World.Violations] lists the promises it has
 // broken, checked at each change. At the end of a run [World.Settled] lists
 // lost intent and [World.Stranded] the servers that should run and do not.
-// [World.Waive] excuses acts on one host. [World.Hosts], [World.Servers] and
+// [World.Waive] excuses acts on one host, and [World.AllowForcedStops] stops of
+// running servers. [World.Hosts], [World.Servers], [World.Groups] and
 // [World.Events] show what really happened, beside what Nova says.
 //
 // # Limits
 //
-// There are no networks, volumes, nested providers or live migrations, and
-// every server and group is the one tenant's. Replies hold the fields that a
+// There are no networks, nested providers, resizes or post-copy, a volume is
+// only a count, and every server is the one tenant's. Replies hold the fields that a
 // recovery reads, in the shapes of Nova 2.53 and later. The suite in
 // e2e/contract runs the same tests against this package and a real Nova.
 package sim

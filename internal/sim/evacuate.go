@@ -1,51 +1,10 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
-	"slices"
-	"time"
 )
-
-// The life of a migration record.
-const (
-	statusAccepted  = "accepted"
-	statusClaimed   = "pre-migrating"
-	statusDone      = "done"
-	statusCompleted = "completed"
-	statusError     = "error"  // conductor or scheduler
-	statusFailed    = "failed" // destination
-)
-
-// migration is Nova's record of an evacuation. It can differ from what happened.
-type migration struct {
-	id               int
-	server           *server
-	source, dest     *host
-	claimed          bool
-	status           string
-	created, updated time.Time
-}
-
-func (m *migration) open() bool { return m.status == statusAccepted || m.status == statusClaimed }
-
-func (w *World) newRecord(s *server, source, dest *host) *migration {
-	m := &migration{id: len(w.migrations) + 1, server: s, source: source, dest: dest, status: statusAccepted, created: w.now}
-	w.migrations = append(w.migrations, m)
-	s.records, source.records = append(s.records, m), append(source.records, m)
-	return m
-}
-
-// setStatus accepts nil: a rebuild that found no record goes on without one.
-func (w *World) setStatus(m *migration, status string) {
-	if m != nil {
-		m.status, m.updated = status, w.now
-	}
-}
-
-func (s *server) claimedOn(h *host) bool {
-	return slices.ContainsFunc(s.records, func(m *migration) bool { return m.dest == h && m.status == statusClaimed })
-}
 
 func (s *server) beingRebuilt() bool { return s.task == taskRebuilding || s.task == taskRespawning }
 
@@ -74,13 +33,10 @@ func (r *rebuild) live() bool { return !r.lost && (r.dest == nil || r.dest.agent
 
 // evacuate is the API's part. It looks at neither task nor lock, so a repeat is a second rebuild.
 func (w *World) evacuate(s *server, e evacuation, by caller) error {
-	switch {
-	case e.named != nil && e.named == s.host:
+	if e.named != nil && e.named == s.host {
 		return refuse(http.StatusBadRequest, "The target host can't be the same one.")
-	case s.spec.Flavor.Specs["hw:tpm_version"] != "":
-		return refuse(http.StatusBadRequest, "Operation 'evacuate' not supported for vTPM-enabled instance (%s).", s.id)
 	}
-	if err := s.inState("evacuate", Active, Stopped, Error); err != nil {
+	if err := cmp.Or(s.withoutVTPM("evacuate"), s.inState("evacuate", Active, Stopped, Error)); err != nil {
 		return err
 	}
 	if w.countsAsUp(s.host) {
@@ -89,34 +45,20 @@ func (w *World) evacuate(s *server, e evacuation, by caller) error {
 	e.stop = s.state == Stopped || e.stop && s.state != Error
 	s.deleteUndone = s.deleteUndone || s.task == taskDeleting
 	w.save(s, s.state, taskRebuilding)
-	w.newRecord(s, s.host, e.named)
+	w.newRecord(kindEvacuation, s, s.host, e.named)
 	r := &rebuild{evacuation: e, server: s, source: s.host, action: w.beginAction(s, "evacuate", by)}
 	s.moves, r.source.outbound = append(s.moves, r), append(r.source.outbound, r)
-	w.after(w.opt.StepTime, func() {
-		w.conductorQueue = append(w.conductorQueue, r)
-		w.runConductor()
-	})
+	w.toConductor(r.source, func() bool { return w.conduct(r) })
 	return nil
-}
-
-func (w *World) runConductor() {
-	if w.busWorks() {
-		w.conductorQueue = slices.DeleteFunc(w.conductorQueue, w.conduct)
-	}
 }
 
 // conduct is the conductor's part. It is false while that has to wait.
 func (w *World) conduct(r *rebuild) bool {
 	s := r.server
-	if w.cellDown(r.source) {
-		return false
-	}
 	if r.event == nil {
 		r.event = w.beginEvent(r.action, "rebuild_server")
 		// The first accepted record, which need not be this request's.
-		if i := slices.IndexFunc(s.records, func(m *migration) bool { return m.status == statusAccepted }); i >= 0 {
-			r.record = s.records[i]
-		}
+		r.record = s.recordIn(statusAccepted)
 	}
 	switch {
 	case s.state == Deleted:
@@ -126,16 +68,15 @@ func (w *World) conduct(r *rebuild) bool {
 	case r.force:
 		w.dispatch(r, r.named)
 	case w.parts[Scheduler] == Up:
-		if dest := w.schedule(s, r.named); dest != nil {
+		if dest := w.schedule(s, r.named, nil); dest != nil {
 			w.dispatch(r, dest)
 		} else {
 			w.failScheduling(r, Error)
 		}
-	case w.now.Sub(r.event.start) >= w.opt.RPCTimeout:
+	case w.schedulerTimedOut(r.event.start):
 		// Nova does not catch this: record and task stay as they are.
-		w.endRebuild(r, "MessagingTimeout")
+		w.endRebuild(r, messagingTimeout)
 	default:
-		w.after(w.opt.RPCTimeout-w.now.Sub(r.event.start), w.runConductor)
 		return false
 	}
 	return true
@@ -161,7 +102,7 @@ func (w *World) claim(r *rebuild) {
 	r.claimed, r.event = true, w.beginEvent(r.action, "compute_rebuild_instance")
 	m := r.record
 	if m == nil {
-		m = w.newRecord(r.server, r.source, nil) // which nothing will ever end
+		m = w.newRecord(kindEvacuation, r.server, r.source, nil) // which nothing will ever end
 	}
 	m.dest, m.claimed = r.dest, true
 	w.setStatus(m, statusClaimed)
@@ -182,10 +123,14 @@ func (w *World) beginSpawn(r *rebuild) {
 		// Nova saves the error together with the task and power state that it has just failed to save.
 		s.power = guestMissing
 		w.failRebuild(r, taskConflict(s, taskRebuilding), taskRebuilding)
+	case w.opt.NoCrossZoneAttach && s.volumes() > 0 && h.spec.Zone != s.volumeZone:
+		w.failRebuild(r, fmt.Sprintf("Invalid volume: Instance %s and its volume are not in the same availability_zone. Instance is in %s. Volume is in %s",
+			s.id, h.spec.Zone, s.volumeZone), "")
 	default:
 		w.checkRebuild(r)
 		w.log(h, "rebuild", s.spec.Name+" from "+r.source.name())
 		s.rebuilds++
+		s.revived = s.revived || r.action.actor == controller
 		s.power = guestMissing
 		w.save(s, s.state, taskRespawning)
 		w.spawn(s, h, func(ok bool) { w.endSpawn(r, ok) })

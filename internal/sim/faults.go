@@ -120,11 +120,13 @@ const (
 	Keystone  Part = "keystone"
 	Placement Part = "placement"
 	Glance    Part = "glance"
+	// Database is the way in of GroupDatabase.
+	Database Part = "database"
 )
 
 // SetPart fails or mends a part of the control plane.
 func (w *World) SetPart(p Part, health Health) error {
-	if all := []Part{Bus, Conductor, Scheduler, NovaAPI, Keystone, Placement, Glance}; !slices.Contains(all, p) {
+	if all := []Part{Bus, Conductor, Scheduler, NovaAPI, Keystone, Placement, Glance, Database}; !slices.Contains(all, p) {
 		return fmt.Errorf("the control plane has no part %q; it has %v", p, all)
 	}
 	defer w.enter()()

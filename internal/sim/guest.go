@@ -14,7 +14,14 @@ func (d *domain) inMemory() bool { return d.power == guestRunning || d.power == 
 
 func (d *domain) runs() bool { return d.inMemory() && d.host.alive() }
 
-func (s *server) runs() bool { return slices.ContainsFunc(s.domains, (*domain).runs) }
+func (s *server) runs() bool { return s.running() != nil }
+
+func (s *server) running() *domain {
+	if i := slices.IndexFunc(s.domains, (*domain).runs); i >= 0 {
+		return s.domains[i]
+	}
+	return nil
+}
 
 func (s *server) domainOn(h *host) *domain {
 	if i := slices.IndexFunc(s.domains, func(d *domain) bool { return d.host == h }); i >= 0 {
@@ -44,6 +51,7 @@ func (w *World) startGuest(s *server, h *host, cause string) {
 	w.checkGuestStart(s, h)
 	s.define(h).power = guestRunning
 	h.cameOnEarly = false
+	w.planCrash(s)
 	w.log(h, "guest-start", s.spec.Name+" "+cause)
 }
 

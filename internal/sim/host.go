@@ -32,6 +32,8 @@ type HostSpec struct {
 const (
 	defaultZone = "nova"
 	defaultCell = "cell1"
+	// longAgo is since when the hosts and servers that are added have been as they are.
+	longAgo = 30 * 24 * time.Hour
 )
 
 // size is an amount of each resource class.
@@ -51,14 +53,17 @@ type host struct {
 	hung, wrecked, cut     bool
 	failSpawns             bool
 	boots                  int
+	bootedAt               time.Time
 	domains                []*domain
+	arriving               []*transfer // live migrations that are copying to it
 	bmc, pdu               *device
 
 	// Its nova-compute.
 	agent   agentState
-	life    int      // changes when the process ends
-	stalled []func() // the process's own work, held up
-	inbox   []func() // its queue on the bus, which outlives it
+	life    int         // changes when the process ends
+	stalled []func()    // the process's own work, held up
+	inbox   []func()    // its queue on the bus, which outlives it
+	leaving []*transfer // its live migrations: the first is under way, the rest are queued
 
 	// Nova's and Placement's rows.
 	beat          heartbeat
@@ -68,7 +73,7 @@ type host struct {
 	disabledTrait bool
 	used          size
 	servers       []*server
-	records       []*migration // evacuations from here, oldest first
+	records       []*migration // moves from here, oldest first
 	inbound       []*rebuild
 	outbound      []*rebuild
 
@@ -120,7 +125,7 @@ func (w *World) AddHost(spec HostSpec) error {
 
 	h := &host{
 		spec: spec, serviceID: uuid("service", spec.Name), nodeID: uuid("node", spec.Name),
-		mains: true, powered: true, booted: true, agent: agentRunning,
+		mains: true, powered: true, booted: true, agent: agentRunning, bootedAt: w.now.Add(-longAgo),
 	}
 	// Multiples of the golden ratio spread any number of hosts over the interval.
 	_, phase := math.Modf(float64(n) * math.Phi)
@@ -132,7 +137,7 @@ func (w *World) AddHost(spec HostSpec) error {
 	w.addDevices(h)
 
 	w.hosts = append(w.hosts, h)
-	w.hostByName[spec.Name] = h
+	w.hostByName[spec.Name], w.hostByNode[h.nodeID] = h, h
 	for _, addr := range addrs {
 		w.hostsAt[addr] = append(w.hostsAt[addr], h)
 	}

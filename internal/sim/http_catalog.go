@@ -13,8 +13,9 @@ func (w *World) catalogRoutes() []route {
 		{"GET " + novaPath + "/flavors", members, w.listFlavors},
 		{"GET " + novaPath + "/flavors/detail", members, w.listFlavors},
 		{"GET " + groups, members, w.listGroups},
+		{"GET " + groups + "/{id}", members, w.withGroup(w.showGroup)},
 		{"POST " + groups, members, w.postGroup},
-		{"DELETE " + groups + "/{id}", members, w.removeGroup},
+		{"DELETE " + groups + "/{id}", members, w.withGroup(w.removeGroup)},
 		{"GET " + glancePath + "/v2/images", members, w.listImages},
 		{"GET " + glancePath + "/v2/images/{id}", members, w.showImage},
 	}
@@ -29,14 +30,17 @@ func (w *World) listFlavors(r *request) (reply, error) {
 	})
 }
 
-func groupRow(g *group) object {
+// groupRow lists only the members that Nova finds in a cell.
+func (w *World) groupRow(g *group) object {
+	members := slices.DeleteFunc(slices.Clone(g.members), func(s *server) bool { return w.cellDown(s.host) })
 	rules := object{}
 	if g.MaxPerHost != 0 {
 		rules["max_server_per_host"] = g.MaxPerHost
 	}
 	return object{
 		"id": g.id, "name": g.Name, "policy": g.Policy, "rules": rules,
-		"members": mapped(g.members, func(s *server) string { return s.id }),
+		"members":    mapped(members, func(s *server) string { return s.id }),
+		"project_id": uuid("project", g.owner.user()), "user_id": uuid("user", g.owner.user()),
 	}
 }
 
@@ -47,13 +51,7 @@ func (w *World) listGroups(r *request) (reply, error) {
 		offset, _ := strconv.Atoi(r.param("offset"))
 		groups = w.groups[min(max(offset, 0), len(w.groups)):]
 	}
-	rows := mapped(groups[:min(len(groups), w.limit(r))], func(g *group) object {
-		// Nova lists only the members that it finds in a cell.
-		shown := *g
-		shown.members = slices.DeleteFunc(slices.Clone(g.members), func(s *server) bool { return w.cellDown(s.host) })
-		return groupRow(&shown)
-	})
-	return found(object{"server_groups": rows})
+	return found(object{"server_groups": mapped(groups[:min(len(groups), w.limit(r))], w.groupRow)})
 }
 
 func (w *World) postGroup(r *request) (reply, error) {
@@ -73,14 +71,28 @@ func (w *World) postGroup(r *request) (reply, error) {
 	if err != nil {
 		return reply{}, invalid("server_group", err.Error())
 	}
-	return found(object{"server_group": groupRow(g)})
+	g.owner = r.by.actor
+	return w.showGroup(g)
 }
 
-func (w *World) removeGroup(r *request) (reply, error) {
-	g := w.groupBy[r.PathValue("id")]
-	if g == nil {
-		return reply{}, refuse(http.StatusNotFound, "Instance group %s could not be found.", r.PathValue("id"))
+func (w *World) withGroup(handle func(*group) (reply, error)) func(*request) (reply, error) {
+	return func(r *request) (reply, error) {
+		g := w.groupByID(r.PathValue("id"))
+		if g == nil {
+			return reply{}, refuse(http.StatusNotFound, "Instance group %s could not be found.", r.PathValue("id"))
+		}
+		if err := r.need(pick(g.owner == tenant, members, admins)); err != nil {
+			return reply{}, err
+		}
+		return handle(g)
 	}
+}
+
+func (w *World) showGroup(g *group) (reply, error) {
+	return found(object{"server_group": w.groupRow(g)})
+}
+
+func (w *World) removeGroup(g *group) (reply, error) {
 	w.deleteGroup(g)
 	return reply{status: http.StatusNoContent}, nil
 }

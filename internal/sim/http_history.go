@@ -31,15 +31,14 @@ func (m *migration) uuid() string { return uuid("migration", m.id) }
 func (w *World) listMigrations(r *request) (reply, error) {
 	q := r.URL.Query()
 	host, source := q.Get("host"), q.Get("source_compute")
-	var since time.Time
-	if q.Has("changes-since") {
-		var err error
-		if since, err = time.Parse(time.RFC3339, q.Get("changes-since")); err != nil {
-			return reply{}, invalid("changes-since", "It is not a 'date-time'")
-		}
+	since, err := r.changesSince()
+	if err != nil {
+		return reply{}, err
 	}
 	records := w.migrations
-	if host == "" && source != "" {
+	if s := w.serverBy[q.Get("instance_uuid")]; s != nil && source == "" {
+		records = s.records
+	} else if host == "" && source != "" {
 		records = nil
 		if h := w.hostByName[source]; h != nil {
 			records = h.records
@@ -49,13 +48,13 @@ func (w *World) listMigrations(r *request) (reply, error) {
 		func(m *migration) bool {
 			return m.server.state != Deleted && !w.cellDown(m.source) &&
 				(matches(host, m.source.name()) || matches(host, m.dest.name())) &&
-				matches(q.Get("migration_type"), "evacuation") && matches(q.Get("status"), m.status) &&
+				matches(q.Get("migration_type"), m.kind) && matches(q.Get("status"), m.status) &&
 				matches(q.Get("instance_uuid"), m.server.id) &&
 				(since.IsZero() || !w.novaTime(m.updated).Before(since))
 		},
 		func(m *migration) object {
 			return object{
-				"id": m.id, "uuid": m.uuid(), "instance_uuid": m.server.id, "migration_type": "evacuation", "status": m.status,
+				"id": m.id, "uuid": m.uuid(), "instance_uuid": m.server.id, "migration_type": m.kind, "status": m.status,
 				"source_compute": m.source.name(), "source_node": m.source.node(),
 				"dest_compute": orNull(m.dest.name()), "dest_node": orNull(pick(m.claimed, m.dest.node(), "")),
 				"created_at": w.stamp(m.created), "updated_at": w.stamp(m.updated),
@@ -94,4 +93,16 @@ func (w *World) showAction(r *request, s *server) (reply, error) {
 		return event
 	})
 	return found(object{"instanceAction": row})
+}
+
+// changesSince is zero without that filter.
+func (r *request) changesSince() (time.Time, error) {
+	if !r.URL.Query().Has("changes-since") {
+		return time.Time{}, nil
+	}
+	since, err := time.Parse(time.RFC3339, r.param("changes-since"))
+	if err != nil {
+		return since, invalid("changes-since", "It is not a 'date-time'")
+	}
+	return since, nil
 }

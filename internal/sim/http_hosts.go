@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 	"unicode/utf8"
 )
 
@@ -15,6 +16,7 @@ func (w *World) hostRoutes() []route {
 		{"GET " + novaPath + "/os-services", admins, w.listServices},
 		{"PUT " + novaPath + "/os-services/{id}", admins, w.putService},
 		{"GET " + novaPath + "/os-hypervisors/detail", admins, w.listHypervisors},
+		{"GET " + novaPath + "/os-hypervisors/{id}/uptime", admins, w.showUptime},
 		{"GET " + novaPath + "/os-aggregates", admins, w.listAggregates},
 	}
 }
@@ -132,6 +134,33 @@ func (w *World) listHypervisors(r *request) (reply, error) {
 				"service": object{"id": h.serviceID, "host": h.name(), "disabled_reason": orNull(h.reason)},
 			}
 		})
+}
+
+func (w *World) showUptime(r *request) (reply, error) {
+	h := w.hostByNode[r.PathValue("id")]
+	switch {
+	case h == nil || r.version >= 88:
+		return reply{}, refuse(http.StatusNotFound, "Hypervisor with ID '%s' could not be found.", r.PathValue("id"))
+	case w.cellDown(h):
+		return reply{}, errCellDown
+	case !w.countsAsUp(h):
+		return reply{}, refuse(http.StatusBadRequest, "%s", unavailable(h))
+	case !w.call(h, w.opt.RPCTimeout, func() {}):
+		return reply{}, errRPCTimeout
+	case w.opt.NoUptime || h.spec.Ironic:
+		return reply{}, refuse(http.StatusNotImplemented, "The requested functionality is not supported.")
+	}
+	return found(object{"hypervisor": object{"id": h.nodeID, "hypervisor_hostname": h.node(), "uptime": uptime(w.novaTime(w.now), w.now.Sub(h.bootedAt))}})
+}
+
+// uptime is the output of the command.
+func uptime(now time.Time, up time.Duration) string {
+	days, hours, minutes := int(up.Hours())/24, int(up.Hours())%24, int(up.Minutes())%60
+	text := pick(hours == 0, fmt.Sprintf("%d min", minutes), fmt.Sprintf("%2d:%02d", hours, minutes))
+	if days > 0 {
+		text = fmt.Sprintf("%d %s, %s", days, pick(days == 1, "day", "days"), text)
+	}
+	return fmt.Sprintf(" %s up %s,  0 users,  load average: 0.20, 0.12, 0.14\n", now.Format(time.TimeOnly), text)
 }
 
 func (w *World) listAggregates(*request) (reply, error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,9 @@ func (w *World) serverRoutes() []route {
 			return reply{status: http.StatusNoContent}, w.remove(s, r.by)
 		})},
 		{"POST " + one + "/action", members, w.postAction},
+		{"DELETE " + one + "/migrations/{migration}", admins, w.withServer(func(r *request, s *server) (reply, error) {
+			return reply{status: http.StatusAccepted}, w.abortLive(s, r.PathValue("migration"), r.by)
+		})},
 		{"GET " + one + "/diagnostics", admins, w.withServer(w.showDiagnostics)},
 	}
 }
@@ -49,6 +53,10 @@ func (s *server) status() string {
 		return "REBUILD"
 	case s.task == taskRebooting && s.state == Active:
 		return "HARD_REBOOT"
+	case s.task == taskMigrating && (s.state == Active || s.state == Paused):
+		return "MIGRATING"
+	case strings.HasPrefix(s.task, "resize_") && (s.state == Active || s.state == Stopped):
+		return "RESIZE"
 	}
 	renamed := map[State]string{Stopped: "SHUTOFF", Rescued: "RESCUE", Resized: "VERIFY_RESIZE", Building: "BUILD"}
 	return cmp.Or(renamed[s.state], strings.ToUpper(string(s.state)))
@@ -90,6 +98,11 @@ func (w *World) serverRow(r *request, s *server) object {
 		"OS-EXT-STS:vm_state": s.state, "OS-EXT-STS:task_state": orNull(s.task), "OS-EXT-STS:power_state": s.power,
 		"OS-SRV-USG:launched_at": w.stamp(s.launched),
 	})
+	volumes := make([]object, s.volumes())
+	for i := range volumes {
+		volumes[i] = object{"id": uuid("volume of "+s.id, i)}
+	}
+	row["os-extended-volumes:volumes_attached"] = volumes
 	if s.host != nil {
 		row["OS-EXT-AZ:availability_zone"] = s.host.spec.Zone
 	}
@@ -118,6 +131,17 @@ func (w *World) showServer(r *request) (reply, error) {
 
 // listServers leaves out a down cell's servers without a word. All servers are the tenant's.
 func (w *World) listServers(r *request) (reply, error) {
+	since, err := r.changesSince()
+	if err != nil {
+		return reply{}, err
+	}
+	// MySQL ignores case, and Nova escapes every "|" for it, even one that already is.
+	name, err := regexp.Compile("(?i)" + strings.ReplaceAll(r.param("name"), "|", `\|`))
+	if err != nil {
+		return reply{}, invalid("name", "It is not a 'regex'")
+	}
+	named, withDeleted := r.param("name") != "", !since.IsZero() && r.param("deleted") == ""
+	since = since.Add(-w.opt.ClockSkew)
 	servers := w.servers
 	if name := r.param("host"); name != "" && r.by.actor != tenant {
 		servers = nil
@@ -132,7 +156,10 @@ func (w *World) listServers(r *request) (reply, error) {
 	}
 	shown := r.by.actor == tenant || r.URL.Query().Has("all_tenants")
 	return page(w, r, "servers", reversed(servers), func(s *server) string { return s.id },
-		func(s *server) bool { return shown && w.visible(s) == nil },
+		func(s *server) bool {
+			return shown && !s.updated.Before(since) && pick(s.state == Deleted, withDeleted, !w.cellDown(s.host)) &&
+				(!named || name.MatchString(s.spec.Name))
+		},
 		func(s *server) object { return w.serverRow(r, s) })
 }
 
@@ -194,7 +221,10 @@ func (w *World) postAction(r *request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	var args struct{ Type, State string }
+	var args struct {
+		Type, State, Host string
+		Block             json.RawMessage `json:"block_migration"`
+	}
 	if err := r.decode(&args); err != nil {
 		return reply{}, err
 	}
@@ -207,6 +237,14 @@ func (w *World) postAction(r *request) (reply, error) {
 		err = w.pause(s, r.by)
 	case name == "reboot" && strings.EqualFold(args.Type, "hard"):
 		err = w.hardReboot(s, r.by)
+	case name == "os-migrateLive" && args.Block == nil:
+		err = invalid(name, "'block_migration' is a required property")
+	case name == "os-migrateLive", name == "migrate":
+		if err = r.need(admins); err == nil {
+			err = pick(name == "migrate", w.coldMigrate, w.liveMigrate)(s, args.Host, r.by)
+		}
+	case name == "confirmResize":
+		return reply{status: http.StatusNoContent}, w.confirm(s, r.by)
 	case name == "lock", name == "unlock":
 		w.setLock(s, r.by, name == "lock")
 	case name == "os-resetState" && (args.State == string(Active) || args.State == string(Error)):
@@ -250,8 +288,7 @@ func (w *World) showDiagnostics(_ *request, s *server) (reply, error) {
 		return reply{}, errRPCTimeout
 	case actual != guestRunning:
 		// Nova quotes its own row, which may still say that the guest runs.
-		names := map[guestPower]string{guestMissing: "pending", guestRunning: "running", guestPaused: "paused", guestShutdown: "shutdown"}
-		return reply{}, wrongState(s, "get_diagnostics", "power state", names[s.power])
+		return reply{}, wrongState(s, "get_diagnostics", "power state", powerNames[s.power])
 	}
 	return found(object{"state": "running", "driver": "libvirt"})
 }

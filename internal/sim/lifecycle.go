@@ -83,9 +83,7 @@ func (w *World) stop(s *server, by caller) error {
 	if err := s.ready(by, "stop", Active, Error); err != nil {
 		return err
 	}
-	if by.actor != controller {
-		s.wish = wishStopped
-	}
+	w.noteStop(s, by)
 	w.beginStop(s, by)
 	return nil
 }
@@ -119,6 +117,9 @@ func (w *World) hardReboot(s *server, by caller) error {
 	}
 	if err != nil {
 		return err
+	}
+	if by.actor == controller {
+		w.checkInterruption(s, "rebooted")
 	}
 	w.noteStart(s, by)
 	w.order(s, by, "reboot", taskRebooting, func(s *server, h *host, a *action) {
@@ -179,6 +180,9 @@ func (w *World) remove(s *server, by caller) error {
 func (w *World) finishDelete(s *server, h *host) {
 	w.destroyGuest(s, h)
 	w.forget(s)
+	if t := s.transfer; t != nil && slices.Contains(h.leaving, t) {
+		w.rollBack(t, notFound(s))
+	}
 }
 
 func (w *World) forget(s *server) {
@@ -188,6 +192,9 @@ func (w *World) forget(s *server) {
 	w.log(s.host, "deleted", s.spec.Name)
 	for _, h := range slices.Clone(s.allocations) {
 		s.release(h)
+	}
+	for _, m := range s.records {
+		m.drop()
 	}
 	for _, d := range s.domains {
 		w.reapLater(d.host)
@@ -204,7 +211,7 @@ func (w *World) create(spec ServerSpec, named *host, by caller) *server {
 	s := w.newServer(uuid("created", len(w.servers)), spec)
 	s.state, s.task, s.wish = Building, taskSpawning, wishRunning
 	w.beginAction(s, "create", by)
-	h := w.schedule(s, named)
+	h := w.schedule(s, named, nil)
 	if h == nil {
 		s.fault = noValidHost
 		w.save(s, Error, "")

@@ -17,6 +17,7 @@ func (w *World) powerOff(h *host, cause string) {
 		d.power = guestShutdown
 	}
 	w.endAgent(h)
+	w.breakArrivals(h)
 }
 
 func (w *World) powerOn(h *host, cause string) {
@@ -34,7 +35,7 @@ func (w *World) boot(h *host) {
 	boot := h.boots
 	w.after(w.opt.BootTime, func() {
 		if h.boots == boot {
-			h.booted = true
+			h.booted, h.bootedAt = true, w.now
 			w.log(h, "booted", "")
 			w.startAgent(h)
 		}

@@ -26,18 +26,26 @@ func (w *World) Settled() []string {
 			lost = append(lost, fmt.Sprintf("promise 4: %s runs, though its owner stopped it", s.spec.Name))
 		case s.wish == wishDeleted && s.deleteUndone && (s.state != Deleted || s.runs()):
 			lost = append(lost, fmt.Sprintf("promise 4: %s lives on, though its owner deleted it", s.spec.Name))
+		case s.staysDown() && s.revived && s.runs():
+			lost = append(lost, fmt.Sprintf("promise 4: %s runs, though its recovery action is stop", s.spec.Name))
+		}
+	}
+	for _, g := range w.groups {
+		if g.original != nil {
+			lost = append(lost, fmt.Sprintf("promise 4: group %s is left relaxed", g.key))
 		}
 	}
 	return lost
 }
 
 // Stranded returns the names of the servers that should run and do not.
-// Promise 5 holds if the controller gives a reason for each.
+// Promise 5 holds if the controller gives a reason for each. It leaves out a
+// guest that crashed by itself, a server whose recovery action is stop, and a forced stop.
 func (w *World) Stranded() []string {
 	defer w.enter()()
 	var names []string
 	for _, s := range w.servers {
-		if s.stranded() {
+		if s.stranded() && !s.crashed && !s.staysDown() && !s.parked {
 			names = append(names, s.spec.Name)
 		}
 	}
@@ -45,6 +53,10 @@ func (w *World) Stranded() []string {
 }
 
 func (s *server) stranded() bool { return s.wish == wishRunning && !s.runs() }
+
+func (s *server) staysDown() bool {
+	return strings.EqualFold(s.spec.Metadata["lifeboat:recovery_action"], "stop")
+}
 
 // Waive suspends or restores the checks on switching a host and forcing it
 // down, for acts that an operator ordered. The checks on its servers remain.
@@ -56,6 +68,12 @@ func (w *World) Waive(name string, waived bool) error {
 func (w *World) AllowStoppedMoves() {
 	defer w.enter()()
 	w.movesStopped = true
+}
+
+// AllowForcedStops lets the controller stop, reboot or cold-migrate running servers, as an operator can ask.
+func (w *World) AllowForcedStops() {
+	defer w.enter()()
+	w.forcedStops = true
 }
 
 func (w *World) violate(promise int, h *host, format string, args ...any) {
@@ -157,11 +175,43 @@ func (w *World) noteServiceChange(h *host, c serviceChange, by actor) {
 }
 
 func (w *World) noteStart(s *server, by caller) {
+	parked := s.parked
+	s.parked = false
+	if by.actor != controller {
+		s.wish, s.revived = wishRunning, false
+		return
+	}
+	s.asked.Starts++
 	switch {
-	case by.actor != controller:
-		s.wish = wishRunning
 	case s.wish == wishStopped:
 		w.violate(4, s.host, "%s is started, though its owner stopped it", s.spec.Name)
+	case s.staysDown() && !parked:
+		w.violate(4, s.host, "%s is started, though its recovery action is stop", s.spec.Name)
+	}
+}
+
+func (w *World) noteStop(s *server, by caller) {
+	if by.actor != controller {
+		s.wish = wishStopped
+		return
+	}
+	s.asked.Stops++
+	// Nova boots what it rebuilds, so the controller has to stop what is to stay down.
+	if !s.staysDown() || !s.revived {
+		w.checkInterruption(s, "stopped")
+		s.parked = s.runs()
+	}
+}
+
+func (w *World) checkInterruption(s *server, how string) {
+	if s.wish == wishRunning && s.runs() && !w.forcedStops {
+		w.violate(3, s.host, "%s is %s while it runs, and nobody asked for that", s.spec.Name, how)
+	}
+}
+
+func (w *World) checkMeddling(m *migration, by caller, how string) {
+	if by.actor == controller && m.by != controller {
+		w.violate(4, m.source, "somebody else's migration of %s is %s", m.server.spec.Name, how)
 	}
 }
 

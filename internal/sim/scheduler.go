@@ -6,7 +6,7 @@ const noValidHost = "No valid host was found. There are not enough hosts availab
 // It goes by Nova's rows, so it can pick a host that has just died, and it
 // does not see group members that are on their way: a real scheduler worker
 // remembers only its own picks, and a real cloud has many workers.
-func (w *World) schedule(s *server, named *host) *host {
+func (w *World) schedule(s *server, named *host, ignored map[*host]bool) *host {
 	if w.parts[Placement] != Up {
 		return nil
 	}
@@ -24,7 +24,7 @@ func (w *World) schedule(s *server, named *host) *host {
 	var best *host
 	for _, h := range candidates {
 		switch {
-		case !w.offers(h, s):
+		case !w.offers(h, s) || ignored[h]:
 		case policy == Affinity && len(members) > 0 && members[h] == 0:
 		case policy == AntiAffinity && members[h] >= s.group.limit():
 		case best == nil:
@@ -54,7 +54,7 @@ func groupObjection(s *server, h *host) string {
 	others := g.placed(s)
 	here := others[h]
 	for _, member := range g.members {
-		if member != s && member.host != h && member.claimedOn(h) {
+		if member != s && member.host != h && member.passingThrough(h) {
 			here++
 		}
 	}

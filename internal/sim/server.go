@@ -35,6 +35,12 @@ const (
 	taskRebooting   = "rebooting_hard"
 	taskPausing     = "pausing"
 	taskDeleting    = "deleting"
+
+	taskMigrating     = "migrating"
+	taskResizePrep    = "resize_prep"
+	taskResizeCopying = "resize_migrating"
+	taskResizeCopied  = "resize_migrated"
+	taskResizeFinish  = "resize_finish"
 )
 
 // guestPower is Nova's power_state.
@@ -46,6 +52,8 @@ const (
 	guestPaused   guestPower = 3
 	guestShutdown guestPower = 4
 )
+
+var powerNames = map[guestPower]string{guestMissing: "pending", guestRunning: "running", guestPaused: "paused", guestShutdown: "shutdown"}
 
 var powerIn = map[State]guestPower{
 	Active: guestRunning, Rescued: guestRunning, Resized: guestRunning, Paused: guestPaused,
@@ -71,6 +79,11 @@ type ServerSpec struct {
 	Group      string
 	SpawnTime  time.Duration // Options.SpawnTime if zero
 	FailSpawn  bool
+
+	DataVolumes int           // besides a boot volume
+	MigrateTime time.Duration // Options.MigrateTime if zero
+	Migration   Fate
+	CrashAfter  time.Duration // its guest crashes this long after each start to come; never if zero
 }
 
 type server struct {
@@ -95,12 +108,19 @@ type server struct {
 	// The truth.
 	domains            []*domain
 	moves              []*rebuild
+	transfer           *transfer // the latest
 	rebuilds, requests int
+	asked              Asked
+	boots              int
+	crashed            bool // its guest ended by itself and has not started since
+	volumeZone         string
 
 	// What its owner wants.
 	wish          wish
 	lockedByOther bool
 	deleteUndone  bool // an evacuation wiped out its owner's delete
+	parked        bool // the controller stopped it while it ran
+	revived       bool // the controller rebuilt it, and nobody else has started it since
 }
 
 type wish int
@@ -120,6 +140,8 @@ func (s *server) demand() size {
 	}
 	return need
 }
+
+func (s *server) volumes() int { return s.spec.DataVolumes + pick(s.spec.LocalDisk, 0, 1) }
 
 func (s *server) allocate(h *host) {
 	if !slices.Contains(s.allocations, h) {
@@ -177,6 +199,7 @@ func (w *World) AddServer(spec ServerSpec) error {
 	}
 	s := w.newServer(uuid("server", spec.Name), spec)
 	s.state, s.power, s.launched = spec.State, power, w.now
+	s.updated, s.volumeZone = w.now.Add(-longAgo), h.spec.Zone
 	s.locked, s.lockedByOther = spec.Locked, spec.Locked && spec.LockReason != "instanceha-evacuation"
 	switch {
 	case power != guestShutdown:
@@ -227,6 +250,7 @@ type Server struct {
 
 	// What Nova says.
 	Host   string
+	Zone   string // its host's
 	State  State
 	Task   string
 	Locked bool
@@ -235,6 +259,15 @@ type Server struct {
 	RunsOn    []string // the hosts where its guest runs, paused or not; a hung host is none
 	Rebuilds  int      // rebuilds begun on a destination
 	Evacuates int      // evacuate requests that reached Nova, refused ones too
+	Asked
+}
+
+// Asked counts the controller's requests that Nova accepted, however they ended.
+type Asked struct {
+	LiveMigrations int
+	ColdMigrations int
+	Starts         int // hard reboots too
+	Stops          int
 }
 
 // Server returns one server by name or ID, even a deleted one.
@@ -256,7 +289,10 @@ func (w *World) Servers() []Server {
 func (s *server) view() Server {
 	view := Server{
 		ID: s.id, Name: s.spec.Name, Host: s.host.name(), State: s.state, Task: s.task, Locked: s.locked,
-		Rebuilds: s.rebuilds, Evacuates: s.requests,
+		Rebuilds: s.rebuilds, Evacuates: s.requests, Asked: s.asked,
+	}
+	if s.host != nil {
+		view.Zone = s.host.spec.Zone
 	}
 	for _, d := range s.domains {
 		if d.runs() {

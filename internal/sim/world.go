@@ -17,6 +17,8 @@ type Options struct {
 	ServiceDownTime time.Duration // silence after which Nova counts a service as down: 60 s
 	BootTime        time.Duration // from power-on until the kernel answers: 60 s
 	SpawnTime       time.Duration // to build one guest: 5 s
+	MigrateTime     time.Duration // to copy one server, live or cold: 10 s
+	CrashNotice     time.Duration // from a guest's crash until nova-compute acts on it: 15 s, as with libvirt
 	StepTime        time.Duration // one hop between Nova's parts: 100 ms; nova-compute takes 30 to start
 	PowerSyncDelay  time.Duration // from nova-compute's start to its first power sync: 30 s
 	RPCTimeout      time.Duration // how long Nova waits for a part that does not answer: 60 s
@@ -26,6 +28,10 @@ type Options struct {
 	PageLimit       int           // rows in one page: 1000
 	MaxMicroversion int           // the N of Nova's newest 2.N, from 93 (Zed, the default) to 104
 	ResumeGuests    bool          // resume_guests_state_on_host_boot
+	NoUptime        bool          // the hypervisors' driver cannot tell their uptime
+	// NoCrossZoneAttach is cross_az_attach=false: evacuating a server with volumes
+	// to another zone than the one it was added in fails there. Migrations do not check.
+	NoCrossZoneAttach bool
 }
 
 func (o Options) withDefaults() Options {
@@ -33,6 +39,8 @@ func (o Options) withDefaults() Options {
 	o.ServiceDownTime = cmp.Or(o.ServiceDownTime, time.Minute)
 	o.BootTime = cmp.Or(o.BootTime, time.Minute)
 	o.SpawnTime = cmp.Or(o.SpawnTime, 5*time.Second)
+	o.MigrateTime = cmp.Or(o.MigrateTime, 10*time.Second)
+	o.CrashNotice = cmp.Or(o.CrashNotice, 15*time.Second)
 	o.StepTime = cmp.Or(o.StepTime, 100*time.Millisecond)
 	o.PowerSyncDelay = cmp.Or(o.PowerSyncDelay, 30*time.Second)
 	o.RPCTimeout = cmp.Or(o.RPCTimeout, time.Minute)
@@ -56,6 +64,7 @@ type World struct {
 
 	hosts      []*host
 	hostByName map[string]*host
+	hostByNode map[string]*host
 	hostsAt    map[netip.Addr][]*host
 	servers    []*server // oldest first, deleted ones too
 	serverBy   map[string]*server
@@ -74,13 +83,14 @@ type World struct {
 	mended         chan struct{} // closed and replaced when a health changes
 	schedulerBeat  heartbeat
 	conductorBeat  heartbeat
-	conductorQueue []*rebuild
+	conductorQueue []func() bool
 	loseReply      bool
 	evacuateDelay  time.Duration
 
 	events       []Event
 	violations   []string
 	movesStopped bool
+	forcedStops  bool
 }
 
 // New returns a cloud with no hosts. Under synctest, call it inside the bubble.
@@ -90,6 +100,7 @@ func New(opt Options) *World {
 		closed:       make(chan struct{}),
 		now:          time.Now(),
 		hostByName:   map[string]*host{},
+		hostByNode:   map[string]*host{},
 		hostsAt:      map[netip.Addr][]*host{},
 		serverBy:     map[string]*server{},
 		tokens:       map[string]*token{},
