@@ -23,10 +23,10 @@ var (
 	groupID   = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 )
 
-// GroupUpdater is the leader's server groups, on the terms of compute.Controller.
+// GroupUpdater is the leader's server groups, on the terms of Client: WithCaller says who is asking.
 type GroupUpdater interface {
 	Group(ctx context.Context, name string) (groups.Report, error)
-	UpdateGroup(ctx context.Context, u groups.Update, by string) (groups.Report, error)
+	UpdateGroup(ctx context.Context, u groups.Update) (groups.Report, error)
 }
 
 // NovaGroups serves PUT /v2.1/os-server-groups/{id} as Nova would, if it had that call.
@@ -89,7 +89,7 @@ func (n NovaGroups) update(ctx context.Context, caller openstack.Caller, project
 	case !caller.Admin && group.ProjectID != caller.ProjectID:
 		return group, faultf(http.StatusForbidden, "server group %s belongs to another project; ask its owner or an admin", u.Group)
 	}
-	if group, err = n.Groups.UpdateGroup(ctx, u, caller.String()); err != nil {
+	if group, err = n.Groups.UpdateGroup(ctx, u); err != nil {
 		return group, n.explain(err, caller, u.Group)
 	}
 	return group, nil

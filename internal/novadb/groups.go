@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/permit"
 )
 
 const (
@@ -20,10 +21,12 @@ const (
 
 // Read returns what the rows hold now.
 func (db *DB) Read(ctx context.Context, id string) (inventory.GroupSpec, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	g, err := db.read(ctx, id)
-	return g.spec(), err
+	var spec inventory.GroupSpec
+	err := db.change(ctx, id, func(g group) (row, error) {
+		spec = g.spec()
+		return g.row, nil
+	})
+	return spec, err
 }
 
 // Update changes a group that is still old, and is not relaxed.
@@ -77,9 +80,9 @@ func (db *DB) Relaxed(ctx context.Context) (map[string]inventory.GroupSpec, erro
 	return originals, nil
 }
 
-func (db *DB) read(ctx context.Context, id string) (group, error) {
+func (db *DB) read(ctx context.Context, conn *sql.Conn, id string) (group, error) {
 	var r row
-	err := db.sql.QueryRowContext(ctx, "SELECT g.name, p.policy, p.rules FROM "+tables+" WHERE g.uuid = ?", id).Scan(&r.name, &r.policy, &r.rules)
+	err := conn.QueryRowContext(ctx, "SELECT g.name, p.policy, p.rules FROM "+tables+" WHERE g.uuid = ?", id).Scan(&r.name, &r.policy, &r.rules)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return group{}, failure{fmt.Sprintf("Nova's database at %s has no server group %q", db.address.HostPort, id), inventory.ErrNotFound}
@@ -89,12 +92,17 @@ func (db *DB) read(ctx context.Context, id string) (group, error) {
 	return r.parse(id)
 }
 
-// change writes what edit makes of a group, and starts over if another writer came between.
+// change writes what edit makes of a group if that differs, and starts over if another writer came between.
 func (db *DB) change(ctx context.Context, id string, edit func(group) (row, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	conn, err := db.sql.Conn(ctx)
+	if err != nil {
+		return db.explain(err)
+	}
+	defer conn.Close()
 	for range attempts {
-		g, err := db.read(ctx, id)
+		g, err := db.read(ctx, conn, id)
 		if err != nil {
 			return err
 		}
@@ -102,7 +110,10 @@ func (db *DB) change(ctx context.Context, id string, edit func(group) (row, erro
 		if err != nil || next == g.row {
 			return err
 		}
-		result, err := db.sql.ExecContext(ctx, swap, next.name, next.policy, next.rules, id, g.name, g.policy, g.rules)
+		if err := permit.Check(ctx); err != nil {
+			return fmt.Errorf("%w: %w", inventory.ErrNotSent, err)
+		}
+		result, err := conn.ExecContext(ctx, swap, next.name, next.policy, next.rules, id, g.name, g.policy, g.rules)
 		if serverError(err) == deadlock {
 			continue
 		} else if err != nil {

@@ -1,0 +1,43 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"lifeboat/internal/api/apitest"
+)
+
+// wantVerdict loads a file, which must be valid if want is empty, and else have that in its one problem.
+func wantVerdict(t *testing.T, dir, text, want string) {
+	t.Helper()
+	c, err := Load(write(t, dir, "lifeboat.yaml", text))
+	switch {
+	case want == "" && err == nil:
+		wantRoundTrip(t, dir, c)
+	case want == "", err == nil, !strings.Contains(err.Error(), want), strings.Contains(err.Error(), "\n"), strings.Contains(err.Error(), "hunter"):
+		t.Errorf("%s\ngives %v\nwant %q", text, err, want)
+	}
+}
+
+func TestTokensStayOffTheNetworkInClear(t *testing.T) {
+	cert := apitest.NewCertificate(t)
+	pair := fmt.Sprintf("cert_file: %s, key_file: %s", cert.CertFile, cert.KeyFile)
+	for section, want := range map[string]string{
+		`listen: ""`:                                   "",
+		`listen: "127.0.0.1:9751"`:                     "",
+		`listen: "[::1]:9751"`:                         "",
+		`listen: "localhost:9751"`:                     "",
+		`listen: ":9751", plain_http: true`:            "",
+		`listen: ":9751", ` + pair:                     "",
+		`listen: ":9751"`:                              "in clear",
+		`listen: "0.0.0.0:9751"`:                       "in clear",
+		`listen: "localhost.example.org:9751"`:         "in clear",
+		`listen: 9751`:                                 "write HOST:PORT",
+		`listen: ":9751", plain_http: true, ` + pair:   "keep one of the two",
+		`listen: ":9751", cert_file: ` + cert.CertFile: "api.cert_file: needs key_file",
+		`listen: ":9751", ` + pair + ".gone":           "api.key_file: cannot read",
+	} {
+		wantVerdict(t, t.TempDir(), "compute:\napi: {"+section+"}", want)
+	}
+}
