@@ -2,12 +2,120 @@ package daemon
 
 import (
 	"context"
-	"errors"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
 
+	"golang.org/x/sync/errgroup"
+
+	"lifeboat/internal/config"
+	"lifeboat/internal/openstack"
 	"lifeboat/internal/role"
 	"lifeboat/internal/router"
+	"lifeboat/internal/router/aws"
+	"lifeboat/internal/router/keepalived"
+	"lifeboat/internal/router/neutron"
+	"lifeboat/internal/router/telemetry"
 )
 
-func openRouter(context.Context, env) (role.Reporter[router.Status], reloader, error) {
-	return nil, nil, errors.New("this version of Lifeboat has no router role")
+// routerRole is the engine with its sources.
+type routerRole struct {
+	*router.Engine
+	log     *slog.Logger
+	started *config.Router
+	sources []func(context.Context) error
+}
+
+func openRouter(ctx context.Context, e env) (role.Reporter[router.Status], reloader, error) {
+	c := e.config.Router
+	r := &routerRole{Engine: router.New(e.dryRun), log: e.log, started: c}
+	e.onClose(func() error { r.Stop(); return nil })
+	// The port is bound before the cloud is asked: a router that is refused dials again only after 30 s.
+	if c.HearsXR() {
+		server, err := telemetry.Listen(c.Telemetry, r)
+		if err != nil {
+			return nil, nil, err
+		}
+		e.onClose(func() error { server.Close(); return nil })
+		r.sources = append(r.sources, server.Run)
+	}
+	if c.KeepalivedFIFO != "" {
+		fifo, err := keepalived.Open(c.KeepalivedFIFO, r)
+		if err != nil {
+			return nil, nil, routerProblems("router.keepalived_fifo", err)
+		}
+		r.sources = append(r.sources, fifo.Run)
+	}
+	return r, r.reload, r.configure(ctx, c, c.NeedsCloudToStart)
+}
+
+func routerProblems(key string, errs ...error) error {
+	var problems config.Problems
+	for _, err := range errs {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			problems = append(problems, config.Problem{Key: key, Cause: line})
+		}
+	}
+	return problems.Err()
+}
+
+// configure refuses resources that the cloud does not have. A cloud that does not
+// answer is refused only if needsCloud; otherwise the checks go on asking.
+func (r *routerRole) configure(ctx context.Context, c *config.Router, needsCloud bool) error {
+	setup := router.Setup{Groups: c.Groups, CheckEvery: c.CheckEvery, Clouds: map[string]router.Cloud{}}
+	if actions := router.ActionsIn(c.Groups, aws.Name); len(actions) > 0 {
+		setup.Clouds[aws.Name] = aws.New(c.AWS, actions)
+	}
+	if len(router.ActionsIn(c.Groups, neutron.Name)) > 0 {
+		login, err := openstack.LoadLoginIn(c.Neutron.Cloud, c.Neutron.Region, os.Getenv)
+		var client *openstack.Client
+		if err == nil {
+			client, err = openstack.New(login, nil)
+		}
+		if err != nil {
+			return routerProblems("router.neutron.cloud", err)
+		}
+		setup.Clouds[neutron.Name] = neutron.Cloud{Client: client}
+	}
+	faults, unread := setup.Survey(ctx)
+	if needsCloud {
+		faults = append(faults, unread...)
+	}
+	if len(faults) > 0 {
+		setup.Discard()
+		return routerProblems("router", faults...)
+	}
+	r.Configure(setup)
+	return nil
+}
+
+// reload leaves the streams open. It does not trade a cloud that is warm for one that gives no answer.
+func (r *routerRole) reload(ctx context.Context, c config.Config) ([]string, error) {
+	old, now := r.started.Telemetry, c.Router.Telemetry
+	return changedKeys(map[string]bool{
+		"router.listen":          old.Listen != now.Listen || c.Router.HearsXR() != r.started.HearsXR(),
+		"router.tls":             old.TLS != now.TLS,
+		"router.allowed_peers":   !slices.Equal(old.AllowedPeers, now.AllowedPeers),
+		"router.keepalived_fifo": r.started.KeepalivedFIFO != c.Router.KeepalivedFIFO,
+	}), r.configure(ctx, c.Router, true)
+}
+
+func (r *routerRole) Run(ctx context.Context) error {
+	running, ctx := errgroup.WithContext(ctx)
+	defer context.AfterFunc(ctx, r.Stop)()
+	running.Go(func() error {
+		r.Tell(func(e router.Event) { e.Log(r.log) })
+		return nil
+	})
+	for _, source := range r.sources {
+		running.Go(func() error { return source(ctx) })
+	}
+	return running.Wait()
+}
+
+func (r *routerRole) Status(context.Context) (router.Status, error) { return r.Engine.Status(), nil }
+
+func (r *routerRole) Incidents(context.Context) ([]role.Incident, error) {
+	return r.Engine.Incidents(), nil
 }
