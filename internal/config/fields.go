@@ -19,26 +19,19 @@ type field func(value)
 
 type fields map[string]field
 
-// unsupported marks a key that is reserved for a later version.
-var unsupported field
-
 // section reads a mapping whose keys are fixed, and returns the values it knew.
 func (d *decoder) section(v value, known fields) []value {
 	var read []value
 	for _, e := range d.entries(v) {
 		e = v.child(userfile.Entry{Name: strings.ToLower(e.name), Line: e.line, Node: e.node})
 		f, ok := known[e.name]
-		switch {
-		case !ok:
-			usable := slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(k string) bool { return known[k] == nil })
-			d.note(e.key, e.line, "unknown key", suggest(e.name, usable))
-		case f == nil:
-			d.note(e.key, e.line, "this version of Lifeboat does not support it", "remove the key")
-		default:
-			d.origins[e.key] = origin{e.key, e.line}
-			f(e)
-			read = append(read, e)
+		if !ok {
+			d.note(e.key, e.line, "unknown key", suggest(e.name, slices.Sorted(maps.Keys(known))))
+			continue
 		}
+		d.origins[e.key] = origin{e.key, e.line}
+		f(e)
+		read = append(read, e)
 	}
 	return read
 }

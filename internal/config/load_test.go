@@ -85,14 +85,16 @@ func TestEveryKeyHoweverTyped(t *testing.T) {
 			Probe:     Probe{Method: probe.TCP, Port: 2222, Addresses: map[string][]netip.Addr{"c1": {ip("127.0.1.1"), ip("::1")}, "c2": {ip("127.0.1.2")}}},
 			Policy: compute.Policy{
 				Detect: detect.Policy{SilentFor: 3 * time.Second, UnsureFor: 90 * time.Minute, FenceReachableAfter: 10 * time.Minute, MaxDown: detect.Limit{N: 2},
-					Heartbeats: detect.Heartbeats{Timeout: 50 * time.Second, CliffPercent: 30, CliffFor: 4 * time.Minute}},
+					Heartbeats: detect.Heartbeats{Timeout: 50 * time.Second, CliffPercent: 30, CliffFor: 4 * time.Minute},
+					Vital:      detect.Vital{Networks: []netip.Prefix{netip.MustParsePrefix("127.0.1.0/24"), netip.MustParsePrefix("fd00:2::/64")}, LostFor: 90 * time.Second}},
 				Recover: recovery.Policy{WaitForReturn: 45 * time.Second, SteadyFor: time.Minute, KdumpWait: 70 * time.Second, Delay: 7 * time.Second,
 					MaxFences: 6, FenceWindow: time.Hour, Spares: recovery.SparesByZone, SpareTarget: true, ForceEnable: true, RejoinOnly: true},
 				Move: move.Policy{SharedStorage: []string{"ceph", "nfs"}, Tag: "ha", Parallel: 8, Attempts: 2, Timeout: 10 * time.Minute, LateRequests: 2 * time.Minute,
 					MoveStopped: true, Stagger: 500 * time.Millisecond, PerHost: 4, Ordered: true,
+					InPlace: true, Domains: move.Domains{From: move.DomainAggregates, Strict: true, VolumesStay: true},
 					Select: move.Selection{Aggregates: true, Flavors: true, Images: true, Metadata: true, AllUntilTagged: true,
 						Names: []string{"db-[0-9]", "*"}, SkipNames: []string{"test-*"}}},
-				Dialect: dialect.InstanceHA(),
+				Dialect: dialect.InstanceHA(), RestartCrashed: true,
 			},
 		},
 	}

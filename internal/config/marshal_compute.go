@@ -25,7 +25,8 @@ func computeSection(c *Compute) pairs {
 	if c.Heartbeat != nil {
 		ps = append(ps, pair{"heartbeat", changed(heartbeatKeys).node()})
 	}
-	return slices.Concat(ps, changed(detectKeys).under("detect"), changed(recoverKeys).under("recover"),
+	return slices.Concat(ps, append(changed(detectKeys), changed(vitalKeys).under("vital")...).under("detect"),
+		changed(recoverKeys).under("recover"), changed(domainKeys).under("fault_domains"),
 		serverGroupsSection(c.ServerGroups).under("server_groups"))
 }
 
@@ -82,6 +83,21 @@ func detectKeys(c *Compute) pairs {
 	}
 }
 
+func vitalKeys(c *Compute) pairs {
+	v := c.Policy.Detect.Vital
+	return pairs{{"networks", list(v.Networks)}, {"lost_for", span(v.LostFor)}}
+}
+
+func domainKeys(c *Compute) pairs {
+	d := c.Policy.Move.Domains
+	return pairs{
+		{"from", text(string(d.From))},
+		{"strict", truth(d.Strict)},
+		{"return_home", truth(d.ReturnHome)},
+		{"cross_zone_volumes", truth(!d.VolumesStay)},
+	}
+}
+
 func recoverKeys(c *Compute) pairs {
 	r, m := c.Policy.Recover, c.Policy.Move
 	return pairs{
@@ -103,6 +119,9 @@ func recoverKeys(c *Compute) pairs {
 		{"steady_for", span(r.SteadyFor)},
 		{"force_enable", truth(r.ForceEnable)},
 		{"rejoin_only", truth(r.RejoinOnly)},
+		{"reboot_migration", truth(!m.InPlace)},
+		{"restart_crashed", truth(c.Policy.RestartCrashed)},
+		{"ignore_group_policy", truth(m.IgnoreGroups)},
 	}
 }
 

@@ -1,10 +1,12 @@
 package config
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"time"
 
+	"lifeboat/internal/compute"
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
@@ -45,9 +47,10 @@ func (d *decoder) compute(v value) *Compute {
 			"unsure_for":            d.duration(&detection.UnsureFor),
 			"fence_reachable_after": d.durationOrNever(&detection.FenceReachableAfter),
 			"max_down":              parsed(d, &detection.MaxDown, "a number of hosts such as 3, or a share such as 50%", parseLimit),
+			"vital":                 d.nested(fields{"networks": d.networks(&detection.Vital.Networks), "lost_for": d.duration(&detection.Vital.LostFor)}),
 		}),
-		"recover":       d.recover(&c.Policy.Recover, moves),
-		"fault_domains": unsupported,
+		"recover":       d.recover(&c.Policy),
+		"fault_domains": d.faultDomains(&moves.Domains),
 		"server_groups": func(v value) { c.ServerGroups = d.serverGroups(v) },
 	})
 	return c
@@ -65,7 +68,45 @@ func (d *decoder) selection(s *move.Selection) field {
 	})
 }
 
-func (d *decoder) recover(r *recovery.Policy, m *move.Policy) field {
+func (d *decoder) faultDomains(to *move.Domains) field {
+	return d.nested(fields{
+		"from": choice(d, &to.From, map[string]move.DomainSource{
+			"zones": move.DomainZones, "aggregates": move.DomainAggregates, "none": move.NoDomains,
+		}),
+		"strict":             d.boolean(&to.Strict),
+		"return_home":        d.boolean(&to.ReturnHome),
+		"cross_zone_volumes": d.negated(&to.VolumesStay),
+	})
+}
+
+// negated reads a key that is true by default into a field that is false by default.
+func (d *decoder) negated(to *bool) field {
+	return func(v value) {
+		set := !*to
+		d.boolean(&set)(v)
+		*to = !set
+	}
+}
+
+// networks takes an address with a prefix length, as `ip address` shows it, for its network.
+func (d *decoder) networks(to *[]netip.Prefix) field {
+	return func(v value) {
+		for _, item := range d.items(v) {
+			d.origins[fmt.Sprintf("%s[%d]", v.key, len(*to))] = origin{item.key, item.line}
+			d.scalar("a network with its prefix length, such as 10.2.0.0/24", func(s string) bool {
+				network, err := netip.ParsePrefix(strings.TrimSpace(s))
+				ok := err == nil && !network.Addr().Is4In6()
+				if ok {
+					*to = append(*to, network.Masked())
+				}
+				return ok
+			})(item)
+		}
+	}
+}
+
+func (d *decoder) recover(p *compute.Policy) field {
+	r, m := &p.Recover, &p.Move
 	return d.nested(fields{
 		"wait_for_return": d.duration(&r.WaitForReturn),
 		"max_fences":      d.integer(&r.MaxFences),
@@ -87,6 +128,10 @@ func (d *decoder) recover(r *recovery.Policy, m *move.Policy) field {
 		"steady_for":    d.duration(&r.SteadyFor),
 		"force_enable":  d.boolean(&r.ForceEnable),
 		"rejoin_only":   d.boolean(&r.RejoinOnly),
+
+		"reboot_migration":    d.negated(&m.InPlace),
+		"restart_crashed":     d.boolean(&p.RestartCrashed),
+		"ignore_group_policy": d.boolean(&m.IgnoreGroups),
 	})
 }
 

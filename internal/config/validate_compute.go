@@ -18,16 +18,26 @@ const (
 	minSilence = 2 * time.Second
 	// minLateRequests is the timeout of a request to the cloud.
 	minLateRequests = 30 * time.Second
-	maxParallel     = 1000
+	// minLostFor outlasts a switch's failover, and a spanning tree's change.
+	minLostFor  = 30 * time.Second
+	maxParallel = 1000
 )
 
 func (ps *Problems) compute(c Config) {
 	ps.probe(c.Compute.Probe)
 	ps.detect(c.Compute.Policy.Detect)
+	ps.vital(c.Compute.Policy.Detect.Vital, c.Compute.Probe)
 	ps.packets(c.Compute)
 	ps.recover(c.Compute.Policy.Recover, c.Compute.Policy.Move)
 	ps.selection(c.Compute.Policy.Move)
 	ps.serverGroups(c)
+	if c.Compute.Policy.Move.IgnoreGroups && c.Compute.ServerGroups.Database == "" {
+		ps.add("compute.recover.ignore_group_policy", "needs an account in Nova's API database, where alone a policy can be set aside",
+			"set compute.server_groups.database, or remove the key")
+	}
+	if d := c.Compute.Policy.Move.Domains; d.Strict && d.From == move.NoDomains {
+		ps.add("compute.fault_domains.strict", "would keep no server at home, because from is none", "remove it, or set from to zones or aggregates")
+	}
 }
 
 // strict refuses, in lifeboat.yaml, what the daemon can make safe by itself. Another tool's files may hold it.
@@ -93,6 +103,22 @@ func (ps *Problems) detect(p detect.Policy) {
 	}
 	if p.MaxDown.N < 0 || p.MaxDown.Percent && p.MaxDown.N > 100 {
 		ps.add(key+"max_down", "is out of range", "use 0% to 100%, or a number of hosts from 0")
+	}
+}
+
+func (ps *Problems) vital(v detect.Vital, probes Probe) {
+	const key = "compute.detect.vital."
+	within(ps, key+"lost_for", v.LostFor, minLostFor, day)
+	if len(v.Networks) > 0 && probes.Method == NoProbe {
+		ps.add(key+"networks", "would not be watched, because compute.probe.method is none", "remove the networks, or choose another method")
+	}
+	for i, network := range v.Networks {
+		key := fmt.Sprintf("%snetworks[%d]", key, i)
+		if network.Bits() == 0 || network.IsSingleIP() {
+			ps.add(key, fmt.Sprintf("%s is not one network that hosts share", network), "give the prefix length that the hosts' interfaces have")
+		} else if first := slices.IndexFunc(v.Networks, network.Overlaps); first < i && v.Networks[first].Bits() > 0 {
+			ps.add(key, fmt.Sprintf("%s overlaps %s", network, v.Networks[first]), "list each network once")
+		}
 	}
 }
 

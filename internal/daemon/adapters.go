@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -71,13 +72,18 @@ func (r *computeRole) build(c config.Config) (adapters, error) {
 	if c.Compute.Kdump != nil {
 		a.settings.KdumpAddresses = c.Compute.Kdump.Addresses
 	}
+	a.settings.Policy.HealGroups = c.Compute.ServerGroups.Heal
+	var err error
+	if a.settings.GroupDatabase, err = groupDatabase(c.Compute); err != nil {
+		return adapters{}, err
+	}
 	if probes.Method == config.NoProbe {
 		return a, nil
 	}
 	a.prober = r.adapters.prober
 	if old := r.adapters.from.Probe; probes.Method != old.Method || probes.Port != old.Port {
-		var err error
 		if a.prober, err = probe.New(probes.Method, uint16(probes.Port)); err != nil {
+			a.closeExcept(r.adapters)
 			return adapters{}, fmt.Errorf("compute.probe.method: %w", err)
 		}
 	}
@@ -89,6 +95,9 @@ func (r *computeRole) build(c config.Config) (adapters, error) {
 func (a adapters) closeExcept(kept adapters) {
 	if a.prober != nil && a.prober != kept.prober {
 		a.prober.Close()
+	}
+	if db, ok := a.settings.GroupDatabase.(io.Closer); ok && a.settings.GroupDatabase != kept.settings.GroupDatabase {
+		_ = db.Close() // its transactions have ended, so nothing can be lost
 	}
 }
 

@@ -62,6 +62,14 @@ compute:
     unsure_for: 1h30m
     fence_reachable_after: 10m
     max_down: 2
+    vital:
+      networks: [127.0.1.9/24, "fd00:2::/64"]
+      lost_for: 90s
+  fault_domains:
+    from: aggregates
+    strict: true
+    return_home: false
+    cross_zone_volumes: false
   recover:
     wait_for_return: 45s
     stopped: move
@@ -81,3 +89,5 @@ compute:
     attempts: 2
     timeout: 10m
     late_requests: 2m
+    reboot_migration: false
+    restart_crashed: true

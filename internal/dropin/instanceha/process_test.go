@@ -181,7 +181,7 @@ func TestRegionsSideBySideAndReload(t *testing.T) {
 	socket, err := config.Socket(files[0])
 	must(t, err)
 	status := func() string {
-		s, err := api.NewClient(socket).Status(t.Context())
+		s, err := api.NewClient(socket).ComputeStatus(t.Context())
 		return fmt.Sprintf("%+v %v", s, err)
 	}
 	await(t, status, "Armed:true.*SHARED_STORAGE is not set")

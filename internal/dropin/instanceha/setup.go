@@ -138,6 +138,8 @@ func (k *keys) policy() compute.Policy {
 	}
 
 	m := &p.Move
+	// InstanceHA lets Nova choose the destination, and never migrates a healthy server.
+	m.Domains.From = move.NoDomains
 	m.Tag, m.SharedStorage, m.MoveStopped = k.tag, k.sharedStorage, true
 	m.Select = move.Selection{Aggregates: k.taggedAggregates, Flavors: k.taggedFlavors, Images: k.taggedImages,
 		AllUntilTagged: k.taggedFlavors || k.taggedImages, SkipNames: k.skipNames}
