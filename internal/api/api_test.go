@@ -79,6 +79,13 @@ func TestBadRequestReachesNoController(t *testing.T) {
 		{"confirm-off", `{}`, "either a host or a domain"},
 		{"confirm-off", `{"host": "c1", "domain": "az1"}`, "either a host or a domain"},
 		{"power", `{"host": "c1", "action": "cycle"}`, "status, on, off or trust"},
+		{"lock", `{"note": "fan"}`, "name a host"},
+		{"unlock", `{}`, "name a host"},
+		{"plan", `{"kind": "drain"}`, "name a subject"},
+		{"jobs", `{"kind": "return", "subject": "c1"}`, "drain, release, move or heal"},
+		{"jobs", `{"kind": "evacuate", "subject": "c1"}`, "drain, release, move or heal"},
+		{"job/cancel", `{}`, "name a job"},
+		{"server-group/update", `{"name": "db"}`, "name a server group"},
 	} {
 		resp, err := raw.Post("http://lifeboat/v1/"+c.path, "application/json", strings.NewReader(c.body))
 		must(t, err)

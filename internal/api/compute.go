@@ -11,6 +11,7 @@ import (
 
 // Compute is the compute role, on the terms of compute.Controller.
 type Compute interface {
+	Maintenance
 	Live() error
 	Ready() error
 	Status(ctx context.Context) (compute.Status, error)

@@ -19,6 +19,7 @@ func ComputeRoutes(c Compute) http.Handler {
 	mux.Handle("POST "+pathRecover, command(actionWait, h.recover))
 	mux.Handle("POST "+pathConfirmOff, command(actionWait, h.confirmOff))
 	mux.Handle("POST "+pathPower, command(actionWait, h.power))
+	h.maintenanceRoutes(mux)
 	return mux
 }
 
@@ -27,16 +28,22 @@ type handlers struct{ compute Compute }
 func (h handlers) status(ctx context.Context) (compute.Status, error) {
 	s, err := h.compute.Status(ctx)
 	s.Holds, s.Warnings, s.Pauses, s.Hosts = list(s.Holds), list(s.Warnings), list(s.Pauses), list(s.Hosts)
+	s.Jobs, s.Displaced, s.Crashed, s.Relaxed = each(s.Jobs, jobWithLists), list(s.Displaced), list(s.Crashed), list(s.Relaxed)
 	return s, err
 }
 
 func (h handlers) incidents(ctx context.Context) ([]recovery.Incident, error) {
 	found, err := h.compute.Incidents(ctx)
-	all := make([]recovery.Incident, len(found))
-	for i, incident := range found {
-		all[i] = withLists(incident)
+	return each(found, withLists), err
+}
+
+// each leaves the controller's own slice as it is, and never returns nil.
+func each[T any](items []T, change func(T) T) []T {
+	changed := make([]T, len(items))
+	for i, item := range items {
+		changed[i] = change(item)
 	}
-	return all, err
+	return changed
 }
 
 func (h handlers) pause(ctx context.Context, r PauseRequest, by string) (compute.Pause, error) {

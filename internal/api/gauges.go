@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
 )
@@ -33,11 +34,22 @@ var (
 	gaugeProtected = gauge("host_protected", "1 if the host has a fence device that answers.", "host")
 	gaugeHostPause = gauge("host_paused", "1 for each host that is paused by name.", "host")
 	gaugeServers   = gauge("servers", "Servers of open incidents.", "status")
+
+	gaugeConditions    = gauge("hosts_in_condition", "Hosts that take no servers, by why.", "condition")
+	gaugeHostCondition = gauge("host_condition", "1 for the condition that a host is in, if any.", "host", "condition")
+	gaugeHostDomain    = gauge("host_domain", "1 for a host's fault domain, if it has one.", "host", "domain")
+	gaugeJobs          = gauge("jobs", "Open jobs.", "kind")
+	gaugeJobServers    = gauge("job_servers", "Servers of open jobs.", "status")
+	gaugeDisplaced     = gauge("displaced_servers", "Servers outside their home fault domain.")
+	gaugeCrashed       = gauge("crashed_guests", "Guests that crashed lately, and are restarted or have been given up.", "state")
+	gaugeRelaxed       = gauge("relaxed_groups", "Server groups whose policy is set aside just now.")
 )
 
 var serverStatuses = []move.Status{
-	move.Queued, move.Waiting, move.Moving, move.Stopping, move.Moved, move.Left, move.Failed, move.Restarting, move.Restarted, move.Deleted,
+	move.Queued, move.Waiting, move.Moving, move.Stopping, move.Moved, move.Left, move.Failed, move.Restarting, move.Restarted, move.Stopped, move.Deleted,
 }
+
+var jobKinds = []maintenance.Kind{maintenance.Drain, maintenance.Release, maintenance.Move, maintenance.Heal, maintenance.Return}
 
 // statusCollector reads the gauges from the loop at each scrape.
 type statusCollector struct {
@@ -61,6 +73,7 @@ func (c statusCollector) Collect(ch chan<- prometheus.Metric) {
 	if s != nil {
 		out.overall(s)
 		out.hosts(s.Hosts)
+		out.plannedWork(s)
 	}
 }
 
@@ -140,20 +153,50 @@ func (out samples) overall(s *compute.Status) {
 	out.value(gaugeNovaAge, age)
 }
 
+// counted has a series for each label, also at zero.
+func counted[L ~string](out samples, d *prometheus.Desc, labels []L, counts map[L]float64) {
+	for _, label := range labels {
+		out.value(d, counts[label], string(label))
+	}
+}
+
 func (out samples) hosts(hosts []compute.HostStatus) {
-	states, servers := map[compute.HostState]float64{}, map[move.Status]float64{}
+	states, conditions, servers := map[compute.HostState]float64{}, map[compute.Condition]float64{}, map[move.Status]float64{}
 	for _, h := range hosts {
 		states[h.State]++
 		out.flag(gaugeHostState, true, h.Name, string(h.State))
 		out.flag(gaugeProtected, h.Protected, h.Name)
+		if h.Condition != "" {
+			conditions[h.Condition]++
+			out.flag(gaugeHostCondition, true, h.Name, string(h.Condition))
+		}
+		if h.Domain != "" {
+			out.flag(gaugeHostDomain, true, h.Name, h.Domain)
+		}
 		for _, m := range h.Servers {
 			servers[m.Status]++
 		}
 	}
-	for _, state := range compute.HostStates {
-		out.value(gaugeHosts, states[state], string(state))
+	counted(out, gaugeHosts, compute.HostStates, states)
+	counted(out, gaugeConditions, compute.Conditions, conditions)
+	counted(out, gaugeServers, serverStatuses, servers)
+}
+
+func (out samples) plannedWork(s *compute.Status) {
+	kinds, servers, gaveUp := map[maintenance.Kind]float64{}, map[move.Status]float64{}, 0.0
+	for _, job := range s.Jobs {
+		kinds[job.Kind]++
+		for _, m := range job.Servers {
+			servers[m.Status]++
+		}
 	}
-	for _, status := range serverStatuses {
-		out.value(gaugeServers, servers[status], string(status))
+	for _, crash := range s.Crashed {
+		gaveUp += flagValue(crash.GaveUp)
 	}
+	counted(out, gaugeJobs, jobKinds, kinds)
+	counted(out, gaugeJobServers, serverStatuses, servers)
+	out.value(gaugeCrashed, float64(len(s.Crashed))-gaveUp, "restarting")
+	out.value(gaugeCrashed, gaveUp, "given-up")
+	out.value(gaugeDisplaced, float64(len(s.Displaced)))
+	out.value(gaugeRelaxed, float64(len(s.Relaxed)))
 }

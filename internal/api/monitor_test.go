@@ -16,6 +16,9 @@ import (
 	"lifeboat/internal/api"
 	"lifeboat/internal/api/apitest"
 	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/groups"
+	"lifeboat/internal/compute/guests"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
@@ -80,6 +83,20 @@ func TestGaugesFollowStatus(t *testing.T) {
 		"nova_observation_age_seconds 3", `hosts{state="healthy"} 2`, `hosts{state="fenced"} 0`, `host_state{host="c2",state="moving"} 1`,
 		`host_protected{host="c1"} 1`, "host_protected{host=\"a\\\"\\n\uFFFD\"} 0",
 		`servers{status="waiting"} 2`, `servers{status="moving"} 0`, `servers{status="failed"} 1`, `servers{status="queued"} 1`)
+}
+
+func TestGaugesOfPlannedWork(t *testing.T) {
+	wantSamples(t, monitor(t, &apitest.Compute{View: compute.Status{
+		Hosts:     []compute.HostStatus{{Name: "c1", Domain: "az1", Condition: compute.Draining}, {Name: "c2"}},
+		Jobs:      []maintenance.Job{{Kind: maintenance.Drain, Servers: []move.Move{{Status: move.Stopped}, {Status: move.Moving}, {Status: move.Moving}}}},
+		Displaced: make([]maintenance.Displaced, 3),
+		Crashed:   []guests.Crash{{GaveUp: true}, {}, {}},
+		Relaxed:   make([]groups.Override, 1),
+	}}, api.NewMetrics()),
+		`hosts_in_condition{condition="draining"} 1`, `hosts_in_condition{condition="maintenance"} 0`,
+		`host_condition{condition="draining",host="c1"} 1`, `host_domain{domain="az1",host="c1"} 1`,
+		`jobs{kind="drain"} 1`, `jobs{kind="return"} 0`, `job_servers{status="moving"} 2`, `job_servers{status="stopped"} 1`, `servers{status="moving"} 0`,
+		"displaced_servers 3", `crashed_guests{state="restarting"} 2`, `crashed_guests{state="given-up"} 1`, "relaxed_groups 1")
 }
 
 func TestCountersFollowEvents(t *testing.T) {

@@ -77,7 +77,7 @@ type fakeDaemon struct {
 
 // TestScripts gives each script a lifeboat.yaml that names $SOCKET, and these commands:
 //
-//	daemon troubled|empty|stop   serve a fake controller behind the real API
+//	daemon NAME|stop             serve a fake controller behind the real API
 //	calls                        print the commands that reached it
 //	exits CODE ARGS...           run lifeboat and check its exit code
 func TestScripts(t *testing.T) {
@@ -96,7 +96,8 @@ func TestScripts(t *testing.T) {
 					d.stop()
 					return
 				}
-				d.Compute = map[string]*apitest.Compute{"troubled": troubled(), "empty": {View: compute.Status{At: now, Leader: "ctl-1"}}}[args[0]]
+				d.Compute = map[string]*apitest.Compute{"troubled": troubled(), "draining": draining(), "failing": failing(), "stalled": stalled(),
+					"empty": {View: compute.Status{At: now, Leader: "ctl-1"}}}[args[0]]
 				var err error
 				d.stop, err = apitest.Serve(d.Compute, ts.Getenv("SOCKET"))
 				ts.Check(err)

@@ -17,6 +17,9 @@ func (a *app) computeCommands() commands {
 			a.pauseCommand(),
 			a.resumeCommand(),
 			a.hostCommand(),
+			a.serverCommand(),
+			a.serverGroupCommand(),
+			a.jobsCommand(),
 		},
 		as:      []*cobra.Command{a.asInstanceHACommand()},
 		imports: []*cobra.Command{a.importInstanceHACommand()},
@@ -55,4 +58,30 @@ func zones(ctx context.Context, c *api.Client) (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func lockedHosts(ctx context.Context, c *api.Client) (names []string) {
+	s, _ := c.ComputeStatus(ctx)
+	for _, h := range s.Hosts {
+		if h.Lock != nil {
+			names = append(names, h.Name)
+		}
+	}
+	return names
+}
+
+func jobIDs(ctx context.Context, c *api.Client) (ids []string) {
+	all, _ := c.Jobs(ctx)
+	for _, j := range all {
+		ids = append(ids, j.ID)
+	}
+	return ids
+}
+
+func groupNames(ctx context.Context, c *api.Client) (names []string) {
+	all, _ := c.Groups(ctx)
+	for _, g := range all {
+		names = append(names, g.Name)
+	}
+	return names
 }

@@ -15,7 +15,8 @@ import (
 
 func (a *app) hostCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "host", Short: "Act on a compute host"}
-	cmd.AddCommand(a.recoverCommand(), a.confirmOffCommand(), a.powerCommand())
+	cmd.AddCommand(a.recoverCommand(), a.confirmOffCommand(), a.powerCommand(),
+		a.lockCommand(), a.unlockCommand(), a.drainCommand(), a.maintainCommand(), a.releaseCommand())
 	return cmd
 }
 

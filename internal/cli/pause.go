@@ -11,24 +11,21 @@ import (
 )
 
 func (a *app) pauseCommand() *cobra.Command {
-	var length time.Duration
+	var lasts time.Duration
 	cmd := &cobra.Command{
 		Use:               "pause [HOST]",
 		Short:             "Leave one host, or all hosts, alone",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeFirst(hostNames),
 		RunE: a.withClient(func(cmd *cobra.Command, c *api.Client, args []string) error {
-			if cmd.Flags().Changed("for") && length <= 0 {
-				return usagef("--for must be above zero; leave it out to pause until `lifeboat resume`")
-			}
-			p, err := c.Pause(cmd.Context(), api.PauseRequest{Host: optional(args), For: length})
+			p, err := c.Pause(cmd.Context(), api.PauseRequest{Host: optional(args), For: lasts})
 			if err != nil {
 				return err
 			}
 			return result(a, p, func(w io.Writer) { printLine(w, "Paused %s", pauseReason(p, p.At)) })
 		}),
 	}
-	cmd.Flags().DurationVar(&length, "for", 0, "end the pause after this long, such as 30m or 2h (default: until resumed)")
+	cmd.Flags().Var(length{&lasts}, "for", "end the pause after this long, such as 30m, 2h or 1d (default: until resumed)")
 	return a.addYes(cmd)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,10 +21,12 @@ type limits struct {
 	wordings int // per code
 }
 
+var unlimited = limits{math.MaxInt, math.MaxInt, math.MaxInt}
+
 func printStatus(w io.Writer, s compute.Status, all bool) {
 	lim := limits{rows: 30, names: 5, wordings: 3}
 	if all {
-		lim = limits{math.MaxInt, math.MaxInt, math.MaxInt}
+		lim = unlimited
 	}
 	var warnings, remedies, waiting, failed causes
 	for _, h := range s.Hosts {
@@ -56,15 +59,37 @@ func printStatus(w io.Writer, s compute.Status, all bool) {
 	warnings.print(w, "Warning: ", "host", lim)
 	fmt.Fprintln(w)
 	printHosts(w, s, lim.rows)
-	for _, section := range []struct {
-		causes       causes
-		prefix, noun string
-	}{{remedies, "", "host"}, {failed, "Failed: ", "server"}, {waiting, "Waiting: ", "server"}} {
-		if len(section.causes.codes) > 0 {
-			fmt.Fprintln(w)
-			section.causes.print(w, section.prefix, section.noun, lim)
+	remedies.printSection(w, "", "host", lim)
+	failed.printSection(w, "Failed: ", "server", lim)
+	waiting.printSection(w, "Waiting: ", "server", lim)
+	printPlannedWork(w, s, lim)
+}
+
+func printPlannedWork(w io.Writer, s compute.Status, lim limits) {
+	if len(s.Jobs)+len(s.Relaxed) > 0 {
+		fmt.Fprintln(w)
+	}
+	for _, j := range s.Jobs {
+		printLine(w, "%s; started by %s %s ago", jobLine(j), j.By, span(s.At.Sub(j.Opened)))
+		if !j.Why.IsZero() {
+			printReason(w, "  ", j.Why)
 		}
 	}
+	for _, o := range s.Relaxed {
+		printLine(w, "Relaxed: server group %s (%s), %s, %s", o.Original.Name, o.GroupID, policyText(o.Original), overrideText(o))
+		if !o.Trouble.IsZero() {
+			printReason(w, "  ", o.Trouble)
+		}
+	}
+	var displaced, crashed causes
+	for _, d := range s.Displaced {
+		displaced.add(cmp.Or(d.Why, reason.New("displaced", "outside its home domain")), fmt.Sprintf("%s (%s on %s, home %s)", d.Name, d.ServerID, d.Host, d.Home))
+	}
+	for _, c := range s.Crashed {
+		crashed.add(c.Why, fmt.Sprintf("%s (%s on %s)", c.Name, c.ServerID, c.Host))
+	}
+	crashed.printSection(w, "Crashed: ", "server", lim)
+	displaced.printSection(w, "Displaced: ", "server", lim)
 }
 
 func printHeader(w io.Writer, s compute.Status) {
@@ -97,10 +122,23 @@ func printHosts(w io.Writer, s compute.Status, rows int) {
 		printLine(w, "No compute hosts are known.")
 		return
 	}
-	t := newTable(w, "HOST", "STATE", "FOR", "NEXT", "WHY")
+	// Two columns are there only if some host has something to put in them.
+	domains := slices.ContainsFunc(s.Hosts, func(h compute.HostStatus) bool { return h.Domain != "" })
+	conditions := slices.ContainsFunc(s.Hosts, func(h compute.HostStatus) bool { return h.Condition != "" })
+	columns := func(host, domain, state, condition string, rest ...string) []string {
+		cells := []string{host}
+		if domains {
+			cells = append(cells, domain)
+		}
+		if cells = append(cells, state); conditions {
+			cells = append(cells, condition)
+		}
+		return append(cells, rest...)
+	}
+	t := newTable(w, columns("HOST", "DOMAIN", "STATE", "CONDITION", "FOR", "NEXT", "WHY")...)
 	seen := map[compute.HostState]int{}
 	for _, h := range s.Hosts {
-		if h.Incident == "" {
+		if h.Incident == "" && h.Condition == "" {
 			if seen[h.State]++; seen[h.State] > rows {
 				continue
 			}
@@ -109,58 +147,17 @@ func printHosts(w io.Writer, s compute.Status, rows int) {
 		if !h.Since.IsZero() {
 			since = span(s.At.Sub(h.Since))
 		}
-		if why == "" && !h.Protected {
+		if why == "" && h.Lock != nil {
+			why = lockText(*h.Lock)
+		} else if why == "" && !h.Protected {
 			why = "not protected"
 		}
-		t.row(h.Name, string(h.State), since, h.Next, why)
+		t.row(columns(h.Name, h.Domain, string(h.State), string(h.Condition), since, h.Next, why)...)
 	}
 	t.Flush()
 	for _, state := range compute.HostStates {
 		if more := seen[state] - rows; more > 0 {
 			printLine(w, "... and %d more %s; --all lists them", more, state)
-		}
-	}
-}
-
-// causes groups hosts or servers by reason: first by code, then by wording,
-// which may differ for each because it names a host or its BMC.
-type causes struct {
-	codes    []string
-	wordings map[string][]reason.Reason
-	names    map[reason.Reason][]string
-}
-
-func (c *causes) add(r reason.Reason, name string) {
-	if c.names == nil {
-		c.wordings, c.names = map[string][]reason.Reason{}, map[reason.Reason][]string{}
-	}
-	if c.wordings[r.Code] == nil {
-		c.codes = append(c.codes, r.Code)
-	}
-	if c.names[r] == nil {
-		c.wordings[r.Code] = append(c.wordings[r.Code], r)
-	}
-	c.names[r] = append(c.names[r], name)
-}
-
-func (c *causes) print(w io.Writer, prefix, noun string, lim limits) {
-	for _, code := range c.codes {
-		var rest []string
-		for i, r := range c.wordings[code] {
-			switch names := c.names[r]; {
-			case i >= lim.wordings:
-				rest = append(rest, names...)
-			case len(names) == 1:
-				printReason(w, prefix+names[0]+": ", r)
-			default:
-				printLine(w, "%s%s: %s", prefix, reason.Count(len(names), noun), r.Text)
-				printLine(w, "  %s", some(names, lim.names))
-				printRemedy(w, "", r.Remedy)
-			}
-		}
-		if len(rest) > 0 {
-			printLine(w, "%s%s with the same cause (%s): %s; --all lists them",
-				prefix, reason.Count(len(rest), "more "+noun), code, some(rest, lim.names))
 		}
 	}
 }

@@ -42,10 +42,7 @@ func printIncident(w io.Writer, i recovery.Incident) {
 		}
 	}
 	t.Flush()
-	if len(remedies.codes) > 0 {
-		fmt.Fprintln(w)
-		remedies.print(w, "", "server", limits{names: 5, wordings: len(i.Servers)})
-	}
+	remedies.printSection(w, "", "server", limits{names: 5, wordings: len(i.Servers)})
 }
 
 // printStep prints one line of a timeline. Its columns have fixed widths, so steps can be printed as they happen.

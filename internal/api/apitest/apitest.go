@@ -13,6 +13,8 @@ import (
 
 	"lifeboat/internal/api"
 	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/groups"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/fence"
 	"lifeboat/internal/reason"
@@ -27,6 +29,11 @@ type Compute struct {
 	// Stuck is a host whose power never leaves on.
 	Stuck          string
 	Dead, NotReady error
+	// Plans holds the plan for each subject.
+	Plans map[string]maintenance.Plan
+	// Course is the states of the one job. Each read moves on to the next, and the last stays.
+	Course       []maintenance.Job
+	ServerGroups []groups.Report
 
 	mu    sync.Mutex
 	calls []string
