@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -12,12 +13,13 @@ import (
 
 	"lifeboat/internal/daemon"
 	"lifeboat/internal/dropin/metal3"
+	"lifeboat/internal/reason"
 )
 
 func (a *app) metal3Commands() commands {
 	const addressHelp = "PROVISIONING_IP is the address with its prefix length. PROVISIONING_INTERFACE or PROVISIONING_MACS chooses the interface.\n" +
 		"It is refused if another machine answers for it, unless LIFEBOAT_PROBE=false."
-	return commands{as: []*cobra.Command{
+	return commands{imports: []*cobra.Command{a.importMetal3Command()}, as: []*cobra.Command{
 		a.metal3Script("set-static-ip", "Put Metal3's provisioning address on its interface for 300 s", addressHelp,
 			func(ctx context.Context, env *metal3.Env, log *slog.Logger) error {
 				held, err := metal3.SetStaticIP(ctx, env, log)
@@ -59,6 +61,36 @@ func (a *app) metal3Script(name, short, help string, run func(context.Context, *
 			return nil
 		},
 	})
+}
+
+func (a *app) importMetal3Command() *cobra.Command {
+	return &cobra.Command{
+		Use:   "metal3",
+		Short: "Print the lifeboat.yaml that equals the variables of Metal3's provisioning pod",
+		Long: "Print the lifeboat.yaml that equals the variables of Metal3's provisioning pod, with what will behave differently as comments.\n" +
+			metal3FileHelp + " No secret is printed.",
+		Example:           "  lifeboat import metal3 -c ironic_bmo_configmap.env > lifeboat.yaml",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(*cobra.Command, []string) error {
+			env, err := a.metal3Env()
+			if err != nil {
+				return err
+			}
+			imported, err := metal3.Import(env)
+			if err != nil {
+				return err
+			}
+			if !a.json {
+				printLine(a.stderr, "lifeboat: read the %s at the top of the result", reason.Count(len(imported.Warnings), "warning"))
+			}
+			return result(a, imported, func(w io.Writer) {
+				printComments(w, "Needs attention:", imported.Warnings)
+				printComments(w, "What differs from Metal3:", imported.Differences)
+				fmt.Fprint(w, imported.Config)
+			})
+		},
+	}
 }
 
 const metal3FileHelp = "-c names a file of NAME=VALUE lines to read in place of the environment."

@@ -4,7 +4,9 @@ package metal3
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"regexp"
 	"strings"
 
@@ -47,15 +49,19 @@ var (
 func FromFile(path string) (*Env, error) {
 	data, err := userfile.Read(path, 1<<20)
 	if err != nil {
+		if e, ok := errors.AsType[*fs.PathError](err); ok {
+			err = e.Err
+		}
 		return nil, config.Problems{{File: path, Cause: err.Error(), Remedy: "name a file of NAME=VALUE lines"}}
 	}
 	e := &Env{file: path, values: map[string][]setting{}}
-	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\uFEFF"), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' && !strings.Contains(line, "\r") {
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\uFEFF", "").Replace(string(data))
+	for i, line := range strings.Split(text, "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
 		m := assignment.FindStringSubmatch(line)
-		if m == nil || strings.Contains(line, "\r") {
+		if m == nil {
 			return nil, config.Problems{{File: path, Line: i + 1, Cause: "this is not a NAME=VALUE line of UTF-8 text",
 				Remedy: "for a running pod, give what `kubectl set env deployment/NAME --list --resolve` prints"}}
 		}

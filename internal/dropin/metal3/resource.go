@@ -40,6 +40,9 @@ func (e *Env) image() images.Image {
 			e.fail("LIFEBOAT_IPA_MAX_MIB", "it is not a whole number above 0", "give the limit in MiB, such as 8192")
 		}
 	}
+	if strings.ContainsAny(base, "?#") {
+		e.fail("IPA_BASEURI", "it has a ? or a #, so the file's name cannot follow it", "move a query to the end of IPA_FILENAME")
+	}
 	// Each setting is tried on an otherwise good image, to blame the right variable.
 	const good = "file:///ipa.tar"
 	for _, c := range []struct {
