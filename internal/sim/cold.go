@@ -36,7 +36,7 @@ func (w *World) coldMigrate(s *server, dest string, by caller) error {
 func (w *World) scheduleCold(t *transfer) {
 	t.events = append(t.events, w.beginEvent(t.action, "conductor_migrate_server"), w.beginEvent(t.action, "cold_migrate"))
 	w.findDestination(t, func() {
-		w.endConductorEvents(t, "")
+		w.endEvents(t, "")
 		w.cast(t.dest, func() { w.prepareCold(t) })
 	}, func(cause string) {
 		w.failTransfer(t, statusError, t.server.state, pick(cause == noValidHost, "No valid host was found. No valid host found for cold migrate", cause))
@@ -54,8 +54,8 @@ func (w *World) coldStep(t *transfer, name string, work func(*actionEvent)) {
 }
 
 func (w *World) failCold(t *transfer, e *actionEvent, cause string) {
+	t.events = append(t.events, e)
 	w.failTransfer(t, statusError, Error, cause)
-	w.endEvent(e, cause)
 }
 
 // prepareCold is the destination's late check. Only a host that Nova chose has an alternative.
@@ -107,20 +107,22 @@ func (w *World) finishCold(t *transfer) {
 	s, h := t.server, t.dest
 	w.coldStep(t, "compute_finish_resize", func(e *actionEvent) {
 		w.save(s, s.state, taskResizeFinish)
+		if h.failSpawns {
+			w.failCold(t, e, spawnFailed)
+			return
+		}
+		if s.define(h); s.state != Stopped {
+			w.startGuest(s, h, "spawn")
+		}
+		w.log(h, "migrated", s.spec.Name+" from "+t.source.name())
+		// The record is finished before the server can be confirmed.
+		w.setStatus(t.record, statusFinished)
 		w.step(h, w.opt.StepTime, func() {
-			if !t.current() || h.failSpawns {
-				w.failCold(t, e, spawnFailed)
-				return
+			if t.current() {
+				s.power, s.launched = s.powerOn(h), w.now
+				w.save(s, Resized, "")
 			}
-			if s.define(h); s.state != Stopped {
-				w.startGuest(s, h, "spawn")
-			}
-			w.setStatus(t.record, statusFinished)
-			s.power, s.launched = s.powerOn(h), w.now
-			w.save(s, Resized, "")
 			w.endEvent(e, "")
-			w.log(h, "migrated", s.spec.Name+" from "+t.source.name())
-			w.endTransfer(t)
 		})
 	})
 }
@@ -143,11 +145,13 @@ func (w *World) confirm(s *server, by caller) error {
 	w.cast(m.source, func() {
 		w.destroyGuest(s, m.source)
 		w.setStatus(m, statusConfirmed)
-		if s.state == Resized {
-			w.save(s, pick(s.power == guestShutdown, Stopped, Active), s.task)
-		}
-		m.drop()
-		w.endEvent(w.beginEvent(a, "compute_confirm_resize"), "")
+		w.step(m.source, w.opt.StepTime, func() {
+			if s.state == Resized {
+				w.save(s, pick(s.power == guestShutdown, Stopped, Active), s.task)
+			}
+			m.drop()
+			w.endEvent(w.beginEvent(a, "compute_confirm_resize"), "")
+		})
 	})
 	return nil
 }

@@ -1,6 +1,6 @@
 // Package sim is a simulated OpenStack cloud that behaves as Nova does, traps
-// included, and judges whatever controls it. It imports only the plain values of
-// the controller, which reaches it over HTTP and through [World.GroupDatabase].
+// included, and judges whatever controls it. It imports none of the controller's
+// logic, which reaches it over HTTP and through [World.GroupDatabase].
 //
 // # Building a cloud
 //

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/permit"
 )
 
 // databaseTimeout bounds a call to a database that hangs.
@@ -54,6 +55,13 @@ func (db GroupDatabase) onGroup(ctx context.Context, id string, f func(*group) e
 	})
 }
 
+func (db GroupDatabase) write(ctx context.Context, id string, f func(*group) error) error {
+	if err := permit.Check(ctx); err != nil {
+		return fmt.Errorf("%w: %w", inventory.ErrNotSent, err)
+	}
+	return db.onGroup(ctx, id, f)
+}
+
 func (spec GroupSpec) row() inventory.GroupSpec {
 	return inventory.GroupSpec{Name: spec.Name, Policy: inventory.GroupPolicy(spec.Policy), MaxPerHost: spec.MaxPerHost}
 }
@@ -69,7 +77,7 @@ func (db GroupDatabase) Read(ctx context.Context, id string) (spec inventory.Gro
 
 // Update changes a group that is still old, and not relaxed.
 func (db GroupDatabase) Update(ctx context.Context, id string, old, next inventory.GroupSpec) error {
-	return db.onGroup(ctx, id, func(g *group) error {
+	return db.write(ctx, id, func(g *group) error {
 		if g.original != nil || g.row() != old {
 			return fmt.Errorf("server group %s is relaxed, or has changed meanwhile: %w", id, inventory.ErrRefused)
 		}
@@ -81,7 +89,7 @@ func (db GroupDatabase) Update(ctx context.Context, id string, old, next invento
 
 // Relax turns a hard policy into its soft twin.
 func (db GroupDatabase) Relax(ctx context.Context, id string) error {
-	return db.onGroup(ctx, id, func(g *group) error {
+	return db.write(ctx, id, func(g *group) error {
 		if soft, hard := map[Policy]Policy{Affinity: SoftAffinity, AntiAffinity: SoftAntiAffinity}[g.Policy]; hard {
 			g.original, g.Policy, g.MaxPerHost = new(g.GroupSpec), soft, 0
 			db.w.log(nil, "group-relaxed", g.key)
@@ -92,7 +100,7 @@ func (db GroupDatabase) Relax(ctx context.Context, id string) error {
 
 // Restore puts back what Relax found.
 func (db GroupDatabase) Restore(ctx context.Context, id string) error {
-	return db.onGroup(ctx, id, func(g *group) error {
+	return db.write(ctx, id, func(g *group) error {
 		if g.original != nil {
 			g.GroupSpec, g.original = *g.original, nil
 			db.w.log(nil, "group-restored", g.key)

@@ -78,11 +78,8 @@ func (w *World) postGroup(r *request) (reply, error) {
 func (w *World) withGroup(handle func(*group) (reply, error)) func(*request) (reply, error) {
 	return func(r *request) (reply, error) {
 		g := w.groupByID(r.PathValue("id"))
-		if g == nil {
+		if g == nil || r.by.actor == tenant && g.owner != tenant {
 			return reply{}, refuse(http.StatusNotFound, "Instance group %s could not be found.", r.PathValue("id"))
-		}
-		if err := r.need(pick(g.owner == tenant, members, admins)); err != nil {
-			return reply{}, err
 		}
 		return handle(g)
 	}

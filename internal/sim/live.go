@@ -87,7 +87,7 @@ func (w *World) scheduleLive(t *transfer) {
 func (w *World) dispatchLive(t *transfer) {
 	m, h := t.record, t.source
 	m.dest, m.claimed, m.updated = t.dest, true, w.now
-	w.endConductorEvents(t, "")
+	w.endEvents(t, "")
 	w.cast(h, func() {
 		w.endEvent(w.beginEvent(t.action, "compute_live_migration"), "")
 		w.setStatus(m, statusQueued)
@@ -98,25 +98,33 @@ func (w *World) dispatchLive(t *transfer) {
 }
 
 // prepareLive has the destination check the group once more, however long the
-// request has queued. This failure is rolled back cleanly.
+// request has queued. This failure is rolled back cleanly, and its record reads
+// error while the server still has its task.
 func (w *World) prepareLive(t *transfer) {
-	s, life := t.server, t.source.life
-	w.setStatus(t.record, statusPreparing)
-	back := func(f func()) {
-		if t.source.life == life {
-			w.step(t.source, w.opt.StepTime, f)
-		}
+	if t.over {
+		return
 	}
-	w.ask(t.dest, func() { back(func() { w.rollBack(t, messagingTimeout) }) }, func() {
-		objection := groupObjection(s, t.dest)
-		w.endEvent(w.beginEvent(t.action, "compute_pre_live_migration"), objection)
-		back(func() {
-			if objection != "" || t.aborted || !t.current() || !t.dest.powered {
-				w.rollBack(t, objection)
+	life := t.source.life
+	w.setStatus(t.record, statusPreparing)
+	answer := func(failure string) {
+		if t.source.life != life || t.over {
+			return
+		}
+		if failure != "" {
+			w.setStatus(t.record, statusError)
+		}
+		w.step(t.source, w.opt.StepTime, func() {
+			if failure != "" || t.aborted || !t.current() || !t.dest.powered {
+				w.rollBack(t, failure)
 			} else {
 				w.runLive(t)
 			}
 		})
+	}
+	w.ask(t.dest, func() { answer(messagingTimeout) }, func() {
+		objection := groupObjection(t.server, t.dest)
+		w.endEvent(w.beginEvent(t.action, "compute_pre_live_migration"), objection)
+		answer(objection)
 	})
 }
 
@@ -188,7 +196,10 @@ func (w *World) breakArrivals(h *host) {
 
 func (w *World) abortLive(s *server, id string, by caller) error {
 	if s.task != taskMigrating {
-		return wrongState(s, "abort live migration", "task_state", cmp.Or(s.task, "None"))
+		if s.task == "" {
+			return refuse(http.StatusConflict, "Instance %s is in an invalid state for 'abort live migration'", s.id)
+		}
+		return wrongState(s, "abort live migration", "task_state", s.task)
 	}
 	i := slices.IndexFunc(s.records, func(m *migration) bool { return strconv.Itoa(m.id) == id })
 	if i < 0 {

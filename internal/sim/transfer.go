@@ -27,7 +27,7 @@ type transfer struct {
 	named        *host
 	tried        map[*host]bool // destinations that turned it down
 	action       *action
-	events       []*actionEvent // the conductor's that are under way
+	events       []*actionEvent // those under way, which a failure ends
 	record       *migration
 	aborted      bool
 	over         bool
@@ -111,29 +111,40 @@ func (t *transfer) passOver() {
 	t.tried[t.dest], t.dest = true, nil
 }
 
-func (w *World) endConductorEvents(t *transfer, failure string) {
+func (w *World) endEvents(t *transfer, failure string) {
 	for _, e := range t.events {
 		w.endEvent(e, failure)
 	}
 	t.events = nil
 }
 
-// failTransfer leaves the server on its source. The cause reaches the action
-// only if the conductor is still at work: a hypervisor's failure has no event.
+// failTransfer writes one row at a time, in Nova's order: a live migration's
+// server before its record, a cold one's after, and the action last. The cause
+// reaches the action only through an open event: a hypervisor's failure has none.
 func (w *World) failTransfer(t *transfer, status string, state State, cause string) {
 	if t.over {
 		return
 	}
 	s := t.server
+	t.over = true
 	t.record.revert(t.dest)
-	if t.current() {
-		s.fault = cause
-		w.save(s, state, "")
-	}
-	w.setStatus(t.record, status)
-	w.endConductorEvents(t, cause)
 	w.log(t.source, "migration-failed", s.spec.Name+" "+cause)
-	w.endTransfer(t)
+	first := func() {
+		if t.current() {
+			s.fault = cause
+			w.save(s, state, "")
+		}
+	}
+	second := func() { w.setStatus(t.record, status) }
+	if t.kind == kindCold {
+		first, second = second, first
+	}
+	first()
+	w.after(w.opt.StepTime, second)
+	w.after(2*w.opt.StepTime, func() {
+		w.endEvents(t, cause)
+		w.endTransfer(t)
+	})
 }
 
 // endTransfer lets the source take the next in its queue.
