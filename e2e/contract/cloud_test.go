@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"lifeboat/internal/compute"
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/openstack"
+	"lifeboat/internal/sim"
 )
 
 var stories = []struct {
@@ -23,6 +25,7 @@ var stories = []struct {
 	{"an evacuation", evacuation},
 	{"hosts that come and go mid-move", interruptedMoves},
 	{"a bus outage", busOutage},
+	{"migrations and a crashed guest", livingHosts},
 }
 
 // rig is what no API can do: fail machines and see their guests.
@@ -32,6 +35,10 @@ type rig interface {
 	KillAgent(host string) error
 	Restore(host string) error
 	SetSpawn(id string, takes time.Duration, fail bool) error
+	CrashGuest(id string) error
+	// migration makes a server's live migrations fail, or last until something ends them.
+	migration(id string, fate sim.Fate) error
+	groups(t *testing.T) compute.GroupDatabase
 	bus(up bool) error
 	runsOn(id string) ([]string, error)
 }

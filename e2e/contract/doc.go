@@ -4,5 +4,6 @@
 // settings). Where the two differ, the lab is right.
 //
 // The lab cannot show a down cell, ironic, vTPM, volumes, shared disks, clock
-// skew or a microversion above 2.93; only the simulator's own tests cover those.
+// skew, a vanished domain or a microversion above 2.93;
+// only the simulator's own tests cover those.
 package contract

@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"lifeboat/e2e/harness"
+	"lifeboat/internal/compute"
+	"lifeboat/internal/novadb"
+	"lifeboat/internal/sim"
 )
 
 type labRig struct{ *harness.Lab }
@@ -24,6 +27,7 @@ func (r labRig) Crash(host string) error     { return r.do("crash", host) }
 func (r labRig) Hang(host string) error      { return r.do("hang", host) }
 func (r labRig) KillAgent(host string) error { return r.do("kill-agent", host) }
 func (r labRig) Restore(host string) error   { return r.do("restore", host) }
+func (r labRig) CrashGuest(id string) error  { return r.do("crash-guest", id) }
 
 func (r labRig) bus(up bool) error {
 	if up {
@@ -37,7 +41,25 @@ func (r labRig) SetSpawn(id string, takes time.Duration, fail bool) error {
 	if fail {
 		metadata["lab_fail_spawn"] = "1"
 	}
+	return r.label(id, metadata)
+}
+
+func (r labRig) migration(id string, fate sim.Fate) error {
+	return r.label(id, map[sim.Fate]harness.JSON{
+		sim.Completes: {}, sim.NeverEnds: {"lab_migrate_seconds": "3600"}, sim.AlwaysFails: {"lab_fail_migrate": "1"},
+	}[fate])
+}
+
+func (r labRig) label(id string, metadata harness.JSON) error {
 	return r.Nova(context.Background(), http.MethodPut, "servers/"+id+"/metadata", harness.JSON{"metadata": metadata}, nil)
+}
+
+func (r labRig) groups(t *testing.T) compute.GroupDatabase {
+	url, passwordFile := r.GroupDatabase()
+	password := strings.TrimSpace(string(must(os.ReadFile(passwordFile))(t)))
+	db := must(novadb.Open(must(novadb.ParseAddress(url))(t), password, nil))(t)
+	t.Cleanup(func() { check(t, db.Close()) })
+	return db
 }
 
 func (r labRig) runsOn(id string) ([]string, error) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"lifeboat/internal/compute"
 	"lifeboat/internal/sim"
 )
 
@@ -17,6 +18,10 @@ func (r simRig) bus(up bool) error {
 	}
 	return r.SetPart(sim.Bus, sim.Down)
 }
+
+func (r simRig) migration(id string, fate sim.Fate) error { return r.SetMigration(id, 0, fate) }
+
+func (r simRig) groups(*testing.T) compute.GroupDatabase { return r.GroupDatabase() }
 
 func (r simRig) runsOn(id string) ([]string, error) {
 	s, _ := r.Server(id)
@@ -34,6 +39,7 @@ func TestSimulator(t *testing.T) {
 			w := sim.New(sim.Options{
 				ReportInterval: pace.report, ServiceDownTime: pace.rpcTimeout, RPCTimeout: pace.rpcTimeout,
 				BootTime: time.Millisecond, SpawnTime: time.Millisecond, StepTime: time.Millisecond, PowerSyncDelay: pace.report,
+				MigrateTime: time.Millisecond, CrashNotice: time.Millisecond,
 			})
 			server := httptest.NewServer(w.Handler())
 			t.Cleanup(server.Close)
