@@ -1,0 +1,19 @@
+//go:build !linux
+
+package gate
+
+import (
+	"errors"
+	"time"
+)
+
+// Gate exists only on Linux.
+type Gate struct{}
+
+// New always fails.
+func New() (*Gate, error) { return nil, errors.ErrUnsupported }
+
+func (*Gate) Exists(Subject) bool           { return false }
+func (*Gate) Open(Subject, time.Time) error { return errors.ErrUnsupported }
+func (*Gate) Remove(Subject) error          { return errors.ErrUnsupported }
+func (*Gate) Close() error                  { return nil }
