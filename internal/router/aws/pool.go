@@ -63,7 +63,17 @@ func (g *gate) Write(p []byte) (int, error) {
 	return g.Conn.Write(p)
 }
 
-func newPool(transport *http.Transport, endpoint *url.URL, size int) *pool {
+// newPool takes only the proxy and the roots from like. The SDK also sets MaxConnsPerHost,
+// under which closing a ClientConn panics.
+func newPool(like *http.Transport, endpoint *url.URL, size int) *pool {
+	transport := &http.Transport{
+		Proxy: like.Proxy, Protocols: new(http.Protocols), DisableCompression: true,
+		TLSClientConfig: &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(1)},
+	}
+	transport.Protocols.SetHTTP1(true)
+	if like.TLSClientConfig != nil {
+		transport.TLSClientConfig.RootCAs = like.TLSClientConfig.RootCAs
+	}
 	// Probes keep a NAT's entry, and find a connection that has died before it is needed.
 	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}}
 	transport.DialContext = func(ctx context.Context, network, address string) (_ net.Conn, err error) {
@@ -73,12 +83,6 @@ func newPool(transport *http.Transport, endpoint *url.URL, size int) *pool {
 		}
 		return g, nil
 	}
-	transport.Protocols = new(http.Protocols)
-	transport.Protocols.SetHTTP1(true)
-	transport.TLSClientConfig = cmp.Or(transport.TLSClientConfig, &tls.Config{})
-	transport.TLSClientConfig.NextProtos = nil
-	transport.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-	transport.DisableCompression, transport.IdleConnTimeout = true, 0
 	port := cmp.Or(endpoint.Port(), map[string]string{"http": "80", "https": "443"}[endpoint.Scheme])
 	return &pool{transport: transport, scheme: endpoint.Scheme, address: net.JoinHostPort(endpoint.Hostname(), port), size: size, lost: make(chan struct{}, 1)}
 }

@@ -1,0 +1,100 @@
+package keepalived
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"lifeboat/internal/router"
+	"lifeboat/internal/router/routertest"
+)
+
+func open(t *testing.T) (*FIFO, *routertest.Sink) {
+	sink := routertest.NewSink(t)
+	f, err := Open(filepath.Join(t.TempDir(), "fifo"), sink)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f, sink
+}
+
+// writer opens the FIFO as keepalived does.
+func writer(t *testing.T, f *FIFO) (write func(string), stop func() error) {
+	pipe, err := os.OpenFile(f.path, os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { pipe.Close() })
+	return func(text string) {
+		if _, err := pipe.WriteString(text); err != nil {
+			t.Fatal(err)
+		}
+	}, pipe.Close
+}
+
+func TestLines(t *testing.T) {
+	f, sink := open(t)
+	routertest.Run(t, f.Run)
+	write, _ := writer(t, f)
+	for _, tt := range [][2]string{
+		{"INSTANCE \"a\" BACKUP 100\nINSTANCE \"a b\" MAS", "a backup"},
+		{"TER 100\r\n", "a b master"},
+		{"GROUP \"g\" MASTER 0\n\nRS [::1]:tcp:80 [::2]:tcp:80 UP\nINSTANCE \"a\" FAULT 100\n", "a backup"},
+		{"INSTANCE \"a\" MASTER_RX_LOWER_PRI 100\n", "a master contested"},
+		{"INSTANCE \"a\" MASTER_PRIORITY 90\n", "a master"},
+		{"INSTANCE \"a\" STOP 0\n", "a backup"},
+		{"garbage\nINSTANCE \"a\" DELETED 0\n" + strings.Repeat("x", 2*maxLine), "a unknown"},
+		{"\nINSTANCE \"a\" BACKUP_PRIORITY 80\n", "a backup"},
+	} {
+		write(tt[0])
+		sink.Want(tt[1])
+	}
+	if skipped := sink.Noted(router.Skipped); len(skipped) != 1 {
+		t.Errorf("skipped %v", skipped)
+	}
+}
+
+func TestOfABacklogOnlyTheLastStateCounts(t *testing.T) {
+	f, sink := open(t)
+	write, _ := writer(t, f)
+	write("INSTANCE \"a\" MASTER 1\nINSTANCE \"b\" BACKUP 1\nINSTANCE \"a\" BACKUP 1\nINSTANCE \"b\" MASTER 1\n")
+	routertest.Run(t, f.Run)
+	sink.Want("a backup", "b master contested")
+}
+
+func TestAFullPipeIsNotBelieved(t *testing.T) {
+	f, sink := open(t)
+	write, _ := writer(t, f)
+	const line = "INSTANCE \"a\" MASTER 1\n"
+	write(strings.Repeat(line, pipeSize/len(line)))
+	routertest.Run(t, f.Run)
+	sink.Want("lost")
+	write("INSTANCE \"a\" BACKUP 1\n")
+	sink.Want("a backup")
+}
+
+func TestKeepalivedDiesAndComesBackWithANewFIFO(t *testing.T) {
+	f, sink := open(t)
+	routertest.Run(t, f.Run)
+	for range 2 {
+		write, die := writer(t, f)
+		write("INSTANCE \"a\" MASTER 1\n")
+		sink.Want("a master")
+		for _, err := range []error{die(), os.Remove(f.path), syscall.Mkfifo(f.path, 0o600)} {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		sink.Want("lost")
+	}
+}
+
+func TestOpenRefusesWhatIsNotAFIFO(t *testing.T) {
+	for path, want := range map[string]string{t.TempDir(): "is not a FIFO", filepath.Join(t.TempDir(), "no/fifo"): "create its folder"} {
+		if _, err := Open(path, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v, want %q", path, err, want)
+		}
+	}
+}
