@@ -17,26 +17,27 @@ import (
 // The drop-in gets only InstanceHA's files and variables. One host crashes while
 // it finishes another's recovery, which saves a minute.
 func TestAsInstanceHA(t *testing.T) {
-	s := prepare(t, func(binary, dir string) (*harness.Daemon, error) {
-		return lab.NewDropIn(binary, dir, harness.Keys{"POLL": "45", "DELTA": "30", "THRESHOLD": "50", "SMART_EVACUATION": "true",
+	own := labs.take(t)
+	s := prepare(t, own, func(binary, dir string) (*harness.Daemon, error) {
+		return own.NewDropIn(binary, dir, harness.Keys{"POLL": "45", "DELTA": "30", "THRESHOLD": "50", "SMART_EVACUATION": "true",
 			"WORKERS": "4", "RESERVED_HOSTS": "true", "FORCE_RESERVED_HOST_EVACUATION": "true"})
 	})
 	abandoned, host, spares := lab.Hosts[0], lab.Hosts[2], lab.Hosts[4:]
-	tagged := tagOutOfSight(t)
+	tagged := tagOutOfSight(t, own)
 	byFlavor := s.boot(2, host, "--flavor", tagged.flavor)
 	byImage := s.boot(1, host, "--flavor", "small", "--image", tagged.image)
 	untagged := s.boot(1, host, "--flavor", "small")
 	running, stopped := []string{byFlavor[0], byImage[0]}, byFlavor[1:]
-	check(t, lab.Act(t.Context(), stopped[0], "os-stop", nil))
+	check(t, s.lab.Act(t.Context(), stopped[0], "os-stop", nil))
 	for _, spare := range spares {
-		check(t, lab.UpdateService(t.Context(), s.service(spare), harness.JSON{"status": "disabled", "disabled_reason": "reserved"}))
+		check(t, s.lab.UpdateService(t.Context(), s.service(spare), harness.JSON{"status": "disabled", "disabled_reason": "reserved"}))
 	}
 	halfDone, inherited := s.leaveHalfDone(abandoned, lab.Hosts[1])
-	s.awaitServers(stopped, "SHUTOFF", failure{host: host}.here)
+	s.awaitServers(stopped, "SHUTOFF", on(host))
 
 	check(t, s.daemon.Start())
 	crash := s.fail("crash", host)
-	onSpare := func(host string) bool { return slices.Contains(spares, host) }
+	onSpare := on(spares...)
 	s.awaitServers(running, "ACTIVE", onSpare)
 	s.awaitServers(stopped, "SHUTOFF", onSpare)
 	s.restartedInPlace(crash, untagged)
@@ -79,11 +80,11 @@ func (s story) leaveHalfDone(host, dest string) (failure, []string) {
 	s.Helper()
 	ctx, ids := s.Context(), s.boot(3, host)
 	f := failure{host, time.Now()}
-	check(s.T, lab.Run(ctx, "chassis", host, "set", "power", "0"))
-	check(s.T, lab.UpdateService(ctx, s.service(host), harness.JSON{"forced_down": true, "status": "disabled",
+	check(s.T, s.lab.Run(ctx, "chassis", host, "set", "power", "0"))
+	check(s.T, s.lab.UpdateService(ctx, s.service(host), harness.JSON{"forced_down": true, "status": "disabled",
 		"disabled_reason": "instanceha evacuation: " + f.at.UTC().Format(instanceHATime)}))
-	check(s.T, lab.Act(ctx, ids[0], "evacuate", harness.JSON{"host": dest}))
-	check(s.T, lab.Act(ctx, ids[1], "lock", harness.JSON{"locked_reason": "instanceha-evacuation"}))
+	check(s.T, s.lab.Act(ctx, ids[0], "evacuate", harness.JSON{"host": dest}))
+	check(s.T, s.lab.Act(ctx, ids[1], "lock", harness.JSON{"locked_reason": "instanceha-evacuation"}))
 	s.awaitServers(ids[:1], "ACTIVE", f.elsewhere)
 	return f, ids
 }

@@ -15,14 +15,14 @@ import (
 func TestCrashAndHang(t *testing.T) {
 	s := begin(t, harness.Config{})
 	first, second := lab.Hosts[0], lab.Hosts[2]
-	// Pinned to its zone, so that none of these lands on the host that hangs.
-	crashed := s.boot(10, first, "--az", "az1")
+	crashed := s.boot(10, first)
 	hung := s.boot(10, second)
 
 	crash := s.fail("crash", first)
-	s.awaitServers(crashed, "ACTIVE", crash.elsewhere)
+	// Each stays in its zone, whose only other host is the next.
+	s.awaitServers(crashed, "ACTIVE", on(lab.Hosts[1]))
 	hang := s.fail("hang", second)
-	s.awaitServers(hung, "ACTIVE", hang.elsewhere)
+	s.awaitServers(hung, "ACTIVE", on(lab.Hosts[3]))
 
 	s.awaitInService(crash)
 	s.awaitInService(hang)
@@ -45,16 +45,12 @@ func TestCrashAndHang(t *testing.T) {
 func TestNoRoom(t *testing.T) {
 	s := begin(t, harness.Config{Recover: quickRejoin})
 	host := lab.Hosts[1]
-	// Nova hands out 97,536 MiB of each host: two that fit, or a filler and nothing.
-	for name, ram := range map[string]int{"e2e-fits-twice": 40000, "e2e-filler": 60000} {
-		_ = lab.Nova(t.Context(), http.MethodDelete, "flavors/"+name, nil, nil) // left by an earlier run
-		s.nova(http.MethodPost, "flavors", harness.JSON{"flavor": harness.JSON{"id": name, "name": name, "ram": ram, "vcpus": 1, "disk": 1}})
-	}
-	ids := s.boot(2, host, "--flavor", "e2e-fits-twice")
+	s.addLargeFlavors()
+	ids := s.boot(2, host, "--flavor", fitsTwice)
 	var fillers []string
 	for _, other := range lab.Hosts {
 		if other != host {
-			fillers = append(fillers, s.boot(1, other, "--flavor", "e2e-filler")...)
+			fillers = append(fillers, s.boot(1, other, "--flavor", filler)...)
 		}
 	}
 
@@ -80,31 +76,27 @@ func TestNoRoom(t *testing.T) {
 
 // No storage is shared here, so only the flavor small-ha, which is tagged, may move.
 func TestEachKindOfServer(t *testing.T) {
-	s := begin(t, harness.Config{LocalDisks: true, Recover: quickRejoin})
+	// The group's members must leave their zone, and are judged where they land.
+	s := begin(t, harness.Config{LocalDisks: true, Recover: quickRejoin, Domains: "return_home: false"})
 	host := lab.Hosts[3]
 	ids := s.boot(4, host)
 	plain, locked, stopped, paused := ids[0], ids[1], ids[2], ids[3]
 	localDisk := s.boot(1, host, "--flavor", "small")[0]
 	for id, action := range map[string]string{locked: "lock", stopped: "os-stop", paused: "pause"} {
-		check(t, lab.Act(t.Context(), id, action, nil))
+		check(t, s.lab.Act(t.Context(), id, action, nil))
 	}
 
 	// Two members share the host, and every host but two is full of members.
 	// Sent at once, both could pick the same place, where Nova would fail them.
-	var reply struct {
-		Group struct{ ID string } `json:"server_group"`
-	}
-	check(t, lab.Nova(t.Context(), http.MethodPost, "os-server-groups", harness.JSON{"server_group": harness.JSON{
-		"name": "apart", "policy": "anti-affinity", "rules": harness.JSON{"max_server_per_host": 2},
-	}}, &reply))
-	members := s.boot(2, host, "--group", reply.Group.ID)
+	group := s.newGroup(harness.JSON{"name": "apart", "policy": "anti-affinity", "rules": harness.JSON{"max_server_per_host": 2}})
+	members := s.boot(2, host, "--group", group)
 	var others []string
 	for other, count := range map[string]int{lab.Hosts[0]: 2, lab.Hosts[1]: 2, lab.Hosts[2]: 2, lab.Hosts[4]: 1, lab.Hosts[5]: 1} {
-		others = append(others, s.boot(count, other, "--group", reply.Group.ID)...)
+		others = append(others, s.boot(count, other, "--group", group)...)
 	}
 	s.slowSpawns(members, "2")
-	s.awaitServers([]string{stopped}, "SHUTOFF", failure{host: host}.here)
-	s.awaitServers([]string{paused}, "PAUSED", failure{host: host}.here)
+	s.awaitServers([]string{stopped}, "SHUTOFF", on(host))
+	s.awaitServers([]string{paused}, "PAUSED", on(host))
 
 	crash := s.fail("crash", host)
 	moving := append([]string{plain, locked}, members...)

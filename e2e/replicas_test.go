@@ -65,33 +65,34 @@ var leaderFaults = map[string]func(story, replica) (undo func()){
 }
 
 func TestReplicas(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []struct {
 		name, always string
 		start        func(*testing.T) sharedStore
 	}{{"etcd", "freeze", startEtcd}, {"kubernetes", "partition", startKubernetes}} {
-		t.Run(kind.name, func(t *testing.T) {
-			shared := kind.start(t)
-			for _, fault := range slices.Sorted(maps.Keys(leaderFaults)) {
-				if fault == kind.always || *allReplicaFaults {
-					t.Run(fault, func(t *testing.T) { replicaStory(t, shared, fault) })
-				}
+		for _, fault := range slices.Sorted(maps.Keys(leaderFaults)) {
+			if fault == kind.always || *allReplicaFaults {
+				t.Run(kind.name+"/"+fault, func(t *testing.T) {
+					own := labs.take(t)
+					replicaStory(t, own, kind.start(t), fault)
+				})
 			}
-		})
+		}
 	}
 }
 
 // beginReplicas starts three at once. The story's daemon is the first.
-func beginReplicas(t *testing.T, shared sharedStore, name string) (story, map[string]replica) {
+func beginReplicas(t *testing.T, own *harness.Lab, shared sharedStore, name string) (story, map[string]replica) {
 	replicas := map[string]replica{}
 	create := func(binary, dir string) (*harness.Daemon, error) {
 		wire, err := harness.NewWire(t.Context(), shared.address)
 		check(t, err)
 		node := fmt.Sprint("ctl-", len(replicas)+1)
-		d, err := lab.NewReplica(binary, dir, node, shared.lines(wire.Address, name), harness.Config{Recover: twoAtATime})
+		d, err := own.NewReplica(binary, dir, node, shared.lines(wire.Address, name), harness.Config{Recover: twoAtATime})
 		replicas[node] = replica{d, wire}
 		return d, err
 	}
-	s := prepare(t, create)
+	s := prepare(t, own, create)
 	for range 2 {
 		path, err := binary()
 		check(t, err)
@@ -133,8 +134,8 @@ func (s story) agreed(replicas map[string]replica) (view api.Status) {
 	return view
 }
 
-func replicaStory(t *testing.T, shared sharedStore, fault string) {
-	s, replicas := beginReplicas(t, shared, fault)
+func replicaStory(t *testing.T, own *harness.Lab, shared sharedStore, fault string) {
+	s, replicas := beginReplicas(t, own, shared, fault)
 	host, paused := lab.Hosts[0], lab.Hosts[2]
 	ids := s.boot(4, host)
 	s.slowSpawns(ids, "6")
@@ -201,7 +202,7 @@ func (s story) moveRecords(replicas map[string]replica, from replica, store, hos
 	}
 	path, err := binary()
 	check(s.T, err)
-	moved, err := lab.NewReplica(path, filepath.Dir(s.daemon.ConfigFile()), "moved", store, harness.Config{})
+	moved, err := s.lab.NewReplica(path, filepath.Dir(s.daemon.ConfigFile()), "moved", store, harness.Config{})
 	check(s.T, err)
 	*s.daemon = *moved
 	_, err = s.daemon.Command(s.Context(), "records", "import", file, "--yes")

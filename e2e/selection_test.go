@@ -24,7 +24,7 @@ const glancePage = 25
 // outOfSight is a flavor and an image, both tagged, that a plain listing does not show.
 type outOfSight struct{ flavor, image string }
 
-func tagOutOfSight(t *testing.T) outOfSight {
+func tagOutOfSight(t *testing.T, lab *harness.Lab) outOfSight {
 	t.Helper()
 	ctx, flavor := t.Context(), fmt.Sprint("e2e-private-", time.Now().UnixNano())
 	check(t, lab.Nova(ctx, http.MethodPost, "flavors", harness.JSON{"flavor": harness.JSON{
@@ -56,7 +56,7 @@ func tagOutOfSight(t *testing.T) outOfSight {
 }
 
 func TestTagsOutOfSightAreListed(t *testing.T) {
-	tagged, c := tagOutOfSight(t), client(t, openrc(), nil)
+	tagged, c := tagOutOfSight(t, lab), client(t, openrc(), nil)
 	flavors, err := c.Flavors(t.Context())
 	check(t, err)
 	if !slices.ContainsFunc(flavors, func(f inventory.Flavor) bool { return f.Name == tagged.flavor && f.Specs["evacuable"] == "true" }) {

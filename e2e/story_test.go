@@ -4,10 +4,14 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,31 +24,39 @@ const patience = 4 * time.Minute
 // quickRejoin shortens a wait that only TestCrashAndHang needs at its default.
 const quickRejoin = "steady_for: 5s"
 
-// story is one test's use of the lab: an empty, healthy cloud and a daemon with an empty store.
+// story is one test's use of a lab: an empty, healthy cloud and a daemon with an empty store.
 type story struct {
 	*testing.T
+	lab    *harness.Lab
 	daemon *harness.Daemon
 }
 
+// begin runs the test beside others, on whichever lab is free.
 func begin(t *testing.T, config harness.Config) story {
 	t.Helper()
-	s := prepare(t, func(binary, dir string) (*harness.Daemon, error) { return lab.NewDaemon(binary, dir, config) })
+	s := unstarted(t, config)
 	check(t, s.daemon.Start())
 	return s
 }
 
-// prepare leaves it to the caller to start the daemon.
-func prepare(t *testing.T, create func(binary, dir string) (*harness.Daemon, error)) story {
+// unstarted leaves it to the caller to start the daemon.
+func unstarted(t *testing.T, config harness.Config) story {
+	t.Helper()
+	own := labs.take(t)
+	return prepare(t, own, func(binary, dir string) (*harness.Daemon, error) { return own.NewDaemon(binary, dir, config) })
+}
+
+func prepare(t *testing.T, own *harness.Lab, create func(binary, dir string) (*harness.Daemon, error)) story {
 	t.Helper()
 	path, err := binary()
 	check(t, err)
-	check(t, lab.Reset(t.Context()))
+	check(t, own.Reset(t.Context()))
 	began := time.Now()
 	dir, err := os.MkdirTemp("", "lifeboat") // t.TempDir is too long for a socket
 	check(t, err)
 	daemon, err := create(path, dir)
 	check(t, err)
-	s := story{t, daemon}
+	s := story{t, own, daemon}
 	t.Cleanup(func() {
 		defer os.RemoveAll(dir)
 		if !daemon.Running() {
@@ -67,7 +79,7 @@ func (s story) await(done func() error) {
 
 func (s story) events(since time.Time) harness.Events {
 	s.Helper()
-	events, err := lab.Events(since)
+	events, err := s.lab.Events(since)
 	check(s.T, err)
 	return events
 }
@@ -85,35 +97,102 @@ func (s story) awaitEvents(since time.Time, count int, what string, filter func(
 
 func (s story) boot(count int, host string, options ...string) []string {
 	s.Helper()
-	ids, err := lab.Boot(s.Context(), count, host, options...)
+	ids, err := s.lab.Boot(s.Context(), count, host, options...)
 	check(s.T, err)
 	return ids
 }
 
 func (s story) nova(method, path string, body harness.JSON) {
 	s.Helper()
-	check(s.T, lab.Nova(s.Context(), method, path, body, nil))
+	check(s.T, s.lab.Nova(s.Context(), method, path, body, nil))
 }
 
 func (s story) servers() map[string]harness.Server {
 	s.Helper()
-	servers, err := lab.Servers(s.Context())
+	servers, err := s.lab.Servers(s.Context())
 	check(s.T, err)
 	return servers
 }
 
 func (s story) service(host string) harness.Service {
 	s.Helper()
-	services, err := lab.Services(s.Context())
+	services, err := s.lab.Services(s.Context())
 	check(s.T, err)
 	return services[host]
 }
 
-func (s story) slowSpawns(ids []string, seconds string) {
+func (s story) mark(ids []string, metadata harness.JSON) {
 	s.Helper()
 	for _, id := range ids {
-		s.nova(http.MethodPost, "servers/"+id+"/metadata", harness.JSON{"metadata": harness.JSON{"lab_spawn_seconds": seconds}})
+		s.nova(http.MethodPost, "servers/"+id+"/metadata", harness.JSON{"metadata": metadata})
 	}
+}
+
+func (s story) slowSpawns(ids []string, seconds string) {
+	s.Helper()
+	s.mark(ids, harness.JSON{"lab_spawn_seconds": seconds})
+}
+
+// stop stops servers as their owner would.
+func (s story) stop(ids []string, host string) {
+	s.Helper()
+	for _, id := range ids {
+		check(s.T, s.lab.Act(s.Context(), id, "os-stop", nil))
+	}
+	s.awaitServers(ids, "SHUTOFF", on(host))
+}
+
+// Nova hands out 97,536 MiB of each host: two that fit, or a filler and nothing.
+const fitsTwice, filler = "e2e-fits-twice", "e2e-filler"
+
+func (s story) addLargeFlavors() {
+	s.Helper()
+	for name, ram := range map[string]int{fitsTwice: 40000, filler: 60000} {
+		_ = s.lab.Nova(s.Context(), http.MethodDelete, "flavors/"+name, nil, nil) // left by an earlier test
+		s.nova(http.MethodPost, "flavors", harness.JSON{"flavor": harness.JSON{"id": name, "name": name, "ram": ram, "vcpus": 1, "disk": 1}})
+	}
+}
+
+// novaGroup is a server group as Nova shows it.
+type novaGroup struct {
+	Group struct{ ID, Policy string } `json:"server_group"`
+}
+
+func (s story) newGroup(fields harness.JSON) (id string) {
+	s.Helper()
+	var reply novaGroup
+	check(s.T, s.lab.Nova(s.Context(), http.MethodPost, "os-server-groups", harness.JSON{"server_group": fields}, &reply))
+	return reply.Group.ID
+}
+
+// lifeboat runs a command, and returns all that it printed.
+func (s story) lifeboat(wantExit int, args ...string) string {
+	s.Helper()
+	out, err := s.daemon.Command(s.Context(), args...)
+	code := 0
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		out, code = strings.SplitN(err.Error(), "\n", 2)[1], exit.ExitCode()
+	} else {
+		check(s.T, err)
+	}
+	if code != wantExit {
+		s.Fatalf("%q exits %d, want %d:\n%s", args, code, wantExit, out)
+	}
+	s.Logf("$ lifeboat %s\n%s", strings.Join(args, " "), out)
+	return out
+}
+
+// together runs parts of the story at once. Each keeps to hosts of its own.
+func (s story) together(parts map[string]func(story)) {
+	var running sync.WaitGroup
+	for name, part := range parts {
+		running.Go(func() { s.Run(name, func(t *testing.T) { part(story{t, s.lab, s.daemon}) }) })
+	}
+	running.Wait()
+}
+
+func on(hosts ...string) func(string) bool {
+	return func(host string) bool { return slices.Contains(hosts, host) }
 }
 
 // failure is one fault made on one host.
@@ -122,12 +201,12 @@ type failure struct {
 	at   time.Time
 }
 
-// fail waits until the daemon watches the host, then runs a fault command of the lab.
+// fail waits until the daemon watches the host, then runs a fault command of the s.lab.
 func (s story) fail(fault, host string) failure {
 	s.Helper()
 	check(s.T, s.daemon.AwaitWitnesses(s.Context(), host))
 	f := failure{host, time.Now()}
-	check(s.T, lab.Run(s.Context(), fault, host))
+	check(s.T, s.lab.Run(s.Context(), fault, host))
 	return f
 }
 
@@ -227,7 +306,7 @@ func (s story) neverTwo(events harness.Events) {
 					delete(runsOn, id)
 				}
 			}
-		case "guest-stop", "guest-destroy":
+		case "guest-stop", "guest-crash", "guest-destroy":
 			if runsOn[e.Args[0]] == e.Host {
 				delete(runsOn, e.Args[0])
 			}

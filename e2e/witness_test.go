@@ -21,7 +21,7 @@ func TestKdumpAndFenceAgent(t *testing.T) {
 	t.Log("a host that writes a dump keeps its power")
 	crash := s.fail("panic", dumping)
 	time.Sleep(3 * time.Second) // the crash kernel boots
-	sender := lab.KdumpSender(t.TempDir(), dumping)
+	sender := s.lab.KdumpSender(t.TempDir(), dumping)
 	check(t, sender.Start())
 	defer sender.Kill()
 	s.awaitServers(dumped, "ACTIVE", crash.elsewhere)
@@ -30,7 +30,7 @@ func TestKdumpAndFenceAgent(t *testing.T) {
 	}
 	sender.Kill()
 	dumpEnded := time.Now()
-	check(t, lab.Run(t.Context(), "restore", dumping))
+	check(t, s.lab.Run(t.Context(), "restore", dumping))
 
 	t.Log("fence_ipmilan powers off a host that writes none")
 	hang := s.fail("hang", hanging)
@@ -72,7 +72,7 @@ func TestTwoNetworks(t *testing.T) {
 	t.Log("one host loses its first network, and another its second")
 	since := time.Now()
 	for host, network := range cut {
-		check(t, lab.Run(t.Context(), "cut", host, network))
+		check(t, s.lab.Run(t.Context(), "cut", host, network))
 	}
 	time.Sleep(oneNetwork + 5*time.Second) // also two gaps between heartbeats
 	s.untouched(since)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,6 +37,7 @@ type Config struct {
 	KdumpWait   time.Duration // if set, kdump packets are heard on the second network
 	Detect      string        // the inside of compute.detect, such as "silent_for: 3s"
 	Recover     string        // the inside of compute.recover, such as "parallel: 2"
+	Domains     string        // the inside of compute.fault_domains, such as "strict: true"
 	Unfenced    []string      // hosts with no fence device
 	ByAgent     []string      // hosts that fence_ipmilan fences
 }
@@ -54,11 +54,8 @@ type Daemon struct {
 }
 
 func (l *Lab) newDaemon(binary, dir string) (*Daemon, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	return &Daemon{lab: l, binary: binary, dir: dir, HTTP: listener.Addr().String()}, listener.Close()
+	address, err := FreeAddress()
+	return &Daemon{lab: l, binary: binary, dir: dir, HTTP: address}, err
 }
 
 // NewDaemon prepares `lifeboat run` in dir, which must have a short path. It starts nothing.
@@ -99,7 +96,7 @@ func (d *Daemon) Configure(config Config) error {
 		}
 	}
 	addresses := "addresses: {" + strings.Join(second, ", ") + "}"
-	fmt.Fprintf(&b, "compute:\n  cloud: overcloud\n  detect: {%s}\n  recover: {%s}\n", config.Detect, config.Recover)
+	fmt.Fprintf(&b, "compute:\n  cloud: overcloud\n  detect: {%s}\n  recover: {%s}\n  fault_domains: {%s}\n", config.Detect, config.Recover, config.Domains)
 	if !config.LocalDisks {
 		b.WriteString("  shared_storage: [all]\n")
 	}
@@ -119,23 +116,29 @@ func (d *Daemon) Command(ctx context.Context, args ...string) (string, error) {
 	return output(d.command(ctx, slices.Concat([]string{d.binary}, args, d.flags)))
 }
 
+// Status returns what `lifeboat status` says.
+func (d *Daemon) Status(ctx context.Context) (compute.Status, error) {
+	var status struct{ Compute compute.Status }
+	out, err := d.Command(ctx, "status", "--json")
+	if err == nil {
+		err = json.Unmarshal([]byte(out), &status)
+	}
+	return status.Compute, err
+}
+
 // AwaitWitnesses waits until every witness has been seen working for the hosts,
 // which a failure needs in order to be noticed quickly.
 func (d *Daemon) AwaitWitnesses(ctx context.Context, hosts ...string) error {
 	want := compute.Witnesses{Heartbeat: compute.Alive, Probe: compute.Alive, Power: fence.On}
 	return Await(ctx, 90*time.Second, func() error {
-		out, err := d.Command(ctx, "status", "--json")
+		status, err := d.Status(ctx)
 		if err != nil {
-			return err
-		}
-		var status struct{ Compute compute.Status }
-		if err := json.Unmarshal([]byte(out), &status); err != nil {
 			return err
 		}
 		for _, host := range hosts {
 			ready := func(h compute.HostStatus) bool { return h.Name == host && h.Witnesses == want }
-			if !slices.ContainsFunc(status.Compute.Hosts, ready) {
-				return fmt.Errorf("%s lacks a witness: %s", host, out)
+			if !slices.ContainsFunc(status.Hosts, ready) {
+				return fmt.Errorf("%s lacks a witness: %+v", host, status)
 			}
 		}
 		return nil

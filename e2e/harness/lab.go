@@ -42,7 +42,21 @@ func OpenLab(ctx context.Context) (*Lab, error) {
 		Dir:  cmp.Or(os.Getenv("LAB_DIR"), "/tmp/openstack-lab"),
 		root: filepath.Dir(strings.TrimSpace(gomod)),
 	}
-	if os.Getenv("LAB_DIR") == "" {
+	return l.open(ctx, os.Getenv("LAB_DIR") == "")
+}
+
+// portsApart is the least distance between two labs' port bases.
+const portsApart = 300
+
+// Sibling returns the nth lab after this one, in LAB_DIR-n. Unless that is up
+// already it brings it up, and Close takes it down.
+func (l *Lab) Sibling(ctx context.Context, n int) (*Lab, error) {
+	other := &Lab{Dir: fmt.Sprintf("%s-%d", filepath.Clean(l.Dir), n), root: l.root, portBase: l.portBase + n*portsApart}
+	return other.open(ctx, other.Run(ctx, "status") != nil)
+}
+
+func (l *Lab) open(ctx context.Context, up bool) (*Lab, error) {
+	if up {
 		// Cancelling would kill the script before it could clean up.
 		if err := l.Run(context.WithoutCancel(ctx), "up"); err != nil {
 			return nil, fmt.Errorf("%w\nto use a lab that is already up, set LAB_DIR", err)
@@ -86,7 +100,7 @@ func (l *Lab) Login(ctx context.Context) (*Cloud, error) {
 	return connect(ctx, l.AuthURL(), l.Password)
 }
 
-// Close takes down a lab that OpenLab brought up. Stop every Daemon first: the
+// Close takes down a lab that was brought up here. Stop every Daemon first: the
 // addresses that it probes follow the default route once the lab is gone.
 func (l *Lab) Close() error {
 	if !l.owned {
@@ -107,6 +121,9 @@ func (l *Lab) Run(ctx context.Context, args ...string) error {
 func (l *Lab) run(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, l.script(), args...)
 	cmd.Env = append(os.Environ(), "LAB_DIR="+l.Dir)
+	if l.portBase != 0 {
+		cmd.Env = append(cmd.Env, fmt.Sprint("LAB_PORT_BASE=", l.portBase))
+	}
 	return output(cmd)
 }
 
