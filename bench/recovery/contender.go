@@ -120,10 +120,15 @@ func (s *bareScript) failed(ctx context.Context, host string, servers []string) 
 	if err := takeOut(ctx, s.cloud, host); err != nil {
 		return err
 	}
+	return s.fire(ctx, servers, "evacuate", harness.JSON{})
+}
+
+// fire sends one action for each server, all at once.
+func (s *bareScript) fire(ctx context.Context, servers []string, action string, args harness.JSON) error {
 	errs := make([]error, len(servers))
 	var requests sync.WaitGroup
 	for i, id := range servers {
-		requests.Go(func() { errs[i] = s.cloud.Act(ctx, id, "evacuate", harness.JSON{}) })
+		requests.Go(func() { errs[i] = s.cloud.Act(ctx, id, action, args) })
 	}
 	requests.Wait()
 	return errors.Join(errs...)

@@ -22,11 +22,11 @@ import (
 )
 
 type options struct {
-	parts           []string
-	faults, servers int
-	seed            uint64
-	idle, peerStart time.Duration
-	peer            string
+	parts                   []string
+	faults, servers, drains int
+	seed                    uint64
+	idle, peerStart         time.Duration
+	peer                    string
 }
 
 func main() {
@@ -37,6 +37,7 @@ func main() {
 	flag.DurationVar(&o.peerStart, "peer-start", 3*time.Second, "how long the peer may take to its first poll")
 	flag.IntVar(&o.faults, "faults", 10, "faults for each contender in each part")
 	flag.IntVar(&o.servers, "servers", 10, "servers on the host in the parts moves, hang and memory")
+	flag.IntVar(&o.drains, "drains", 2, "drains for each contender in the part drain")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the faults' phases")
 	flag.DurationVar(&o.idle, "idle", time.Minute, "how long to watch idle memory")
 	flag.Parse()
@@ -45,8 +46,8 @@ func main() {
 		o.parts = slices.DeleteFunc(strings.Split(known, ","), func(name string) bool { return name == "peer" && o.peer == "" })
 	}
 	switch {
-	case o.faults < 1 || o.servers < 1 || flag.NArg() > 0:
-		misused("-faults and -servers must be at least 1, and there are no other arguments")
+	case o.faults < 1 || o.servers < 1 || o.drains < 1 || flag.NArg() > 0:
+		misused("-faults, -servers and -drains must be at least 1, and there are no other arguments")
 	case slices.ContainsFunc(o.parts, func(name string) bool { return parts[name] == nil }):
 		misused("-parts takes some of " + known)
 	case slices.Contains(o.parts, "peer") && o.peer == "":
@@ -95,7 +96,9 @@ func run(o options) (err error) {
 	}
 
 	fmt.Printf("%d hosts, seed %d\n\n", len(lab.Hosts), o.seed)
-	printSeries(os.Stdout, all.series...)
+	if len(all.series) > 0 {
+		printSeries(os.Stdout, all.series...)
+	}
 	for _, note := range all.notes {
 		fmt.Println(note)
 	}

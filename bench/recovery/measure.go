@@ -77,6 +77,10 @@ func (b bench) trial(ctx context.Context, st stage, s *series, p phase) error {
 		return err
 	}
 	// A host that restarts before Nova has ended its records would spoil the next trial.
+	return b.awaitElsewhere(ctx, host, servers)
+}
+
+func (b bench) awaitElsewhere(ctx context.Context, host string, servers []string) error {
 	return harness.Await(ctx, time.Minute, func() error {
 		now, err := b.lab.Servers(ctx)
 		if slices.ContainsFunc(servers, func(id string) bool { return now[id].Status != "ACTIVE" || now[id].Host == host }) {

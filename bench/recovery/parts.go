@@ -26,7 +26,7 @@ type results struct {
 }
 
 var parts = map[string]func(bench, context.Context) (results, error){
-	"moves": bench.moves, "hang": bench.hang, "two-networks": bench.twoNetworks, "peer": bench.againstPeer, "memory": bench.memory,
+	"moves": bench.moves, "hang": bench.hang, "two-networks": bench.twoNetworks, "peer": bench.againstPeer, "memory": bench.memory, "drain": bench.drain,
 }
 
 func (b bench) moves(ctx context.Context) (results, error) {
