@@ -63,6 +63,12 @@ func (c *Channel) Server(routes http.Handler, l net.Listener) (*http.Server, net
 
 // Forward passes a request to the holder of a lease. It is sent once, on a connection of its own.
 func (c *Channel) Forward(w http.ResponseWriter, r *http.Request, leader store.Lease) {
+	publishing, cancel := context.WithTimeout(r.Context(), connectTimeout)
+	defer cancel()
+	if err := c.keys.publish(publishing, c.key); err != nil {
+		api.Unavailable(w, fmt.Errorf("nothing was passed to the leader %s: %w", leader.Node, err))
+		return
+	}
 	address, key, _ := strings.Cut(leader.Contact, " ")
 	conn, err := c.connect(r.Context(), address, key)
 	if err != nil {
@@ -90,9 +96,6 @@ func (c *Channel) Forward(w http.ResponseWriter, r *http.Request, leader store.L
 func (c *Channel) connect(ctx context.Context, address, key string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	if err := c.keys.publish(ctx, c.key); err != nil {
-		return nil, err
-	}
 	dialer := tls.Dialer{NetDialer: dial.New(connectTimeout), Config: c.tls(func(shown string) error {
 		if shown != key {
 			return errors.New("what answers there does not have the leader's key")

@@ -123,6 +123,8 @@ func call[T any](parent context.Context, s *Store, f func(context.Context, *clie
 	return answer, s.explain(err)
 }
 
+var grpcNoise = strings.NewReplacer("connection error: desc = ", "", "transport: ", "", "Error while dialing: ", "")
+
 func (s *Store) explain(err error) error {
 	is := func(targets ...error) bool {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
@@ -141,6 +143,9 @@ func (s *Store) explain(err error) error {
 		remedy = "bring back a majority of etcd's members"
 	case is(context.DeadlineExceeded), status.Code(err) == codes.Unavailable:
 		remedy = "check that etcd runs, the network to it, and ca_file and cert_file under store_login if it uses TLS"
+	}
+	if rpc, ok := status.FromError(err); ok {
+		err = errors.New(grpcNoise.Replace(rpc.Message()))
 	}
 	return fmt.Errorf("store %s: %w; %s", s, err, remedy)
 }
