@@ -135,7 +135,8 @@ func TestContract(t *testing.T) {
 
 // At every step of a write, a successor may take over while the writer is frozen.
 func TestAThawedWriterChangesNothingThatItsSuccessorHasRead(t *testing.T) {
-	for _, segments := range []int{1, maxSegments} {
+	// A successor that only reads must be safe too, and one that writes must keep its segments.
+	for segments, writes := range map[int]bool{1: false, maxSegments: true} {
 		for step, reached := 1, true; reached; step++ {
 			m := newMemory()
 			old := m.start()
@@ -148,7 +149,9 @@ func TestAThawedWriterChangesNothingThatItsSuccessorHasRead(t *testing.T) {
 				if calls++; calls == step {
 					next := storetest.Take(t, m.start(), "c")
 					found = which(t, next)
-					must(t, next.Write(t.Context(), []store.Record{{Kind: "own", Key: "x", Value: storetest.Noise(0, 2*maxTail)}}))
+					if writes {
+						must(t, next.Write(t.Context(), []store.Record{{Kind: "own", Key: "x", Value: storetest.Noise(0, 2*maxTail)}}))
+					}
 				}
 				return nil
 			}
