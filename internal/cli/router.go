@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"lifeboat/internal/config"
 	"lifeboat/internal/dropin/xrd"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/router"
@@ -48,7 +49,7 @@ func (a *app) asXRdCommand() *cobra.Command {
 				printLine(a.stderr, "lifeboat %s, standing in for that release of %s", build().Version, xrdName)
 				return nil
 			}
-			p := xrd.Process{File: cmp.Or(a.configFile, xrd.DefaultFile), DryRun: dryRun, Version: build().Version, Stderr: a.stderr}
+			p := xrd.Process{File: cmp.Or(a.configFile, xrd.DefaultFile), Socket: config.Default().Socket, DryRun: dryRun, Version: build().Version, Stderr: a.stderr}
 			return exitWith(p.Run(cmd.Context()), nil)
 		},
 	}

@@ -32,7 +32,9 @@ const (
 
 // Process runs in xrd-ha-app's place.
 type Process struct {
-	File    string
+	File string
+	// Socket serves `lifeboat status`, if it can be made.
+	Socket  string
 	DryRun  bool
 	Version string
 	Stderr  io.Writer
@@ -92,7 +94,7 @@ func (p Process) start(ctx context.Context, log logger) (*daemon.Daemon, error) 
 	}
 	log.register(r.Groups)
 	// xrd-ha-app writes no file, so a read-only container must still start.
-	c := config.Config{Router: r, Socket: config.Default().Socket, Metrics: os.Getenv("LIFEBOAT_METRICS")}
+	c := config.Config{Router: r, Socket: p.Socket, Metrics: os.Getenv("LIFEBOAT_METRICS")}
 	if !usable(c.Socket) {
 		log.line(slog.LevelInfo, "lifeboat", "`lifeboat status` will not work: the socket %q is taken or cannot be made; set XDG_STATE_HOME to a writable folder", c.Socket)
 		c.Socket = ""

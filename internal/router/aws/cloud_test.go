@@ -32,16 +32,6 @@ var (
 	route4  = Route{ec2test.Table, "192.0.2.0/24", device1}
 )
 
-// serve points the SDK's environment at handler.
-func serve(t *testing.T, handler http.Handler) {
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	for _, variable := range ec2test.Environment(server.URL) {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
-}
-
 // open returns a cloud that has made its first check.
 func open(t *testing.T, c Config, actions ...router.Action) (*Cloud, []router.Sighting) {
 	cloud := New(c, actions)
@@ -80,8 +70,7 @@ func TestWritesMoveThingsWithNoReadFirst(t *testing.T) {
 		{ElasticIP{ec2test.Allocation, device1, netip.MustParseAddr("10.0.2.10")}, ec2test.Allocation, "", "", "AssociateAddress"},
 	} {
 		t.Run(fmt.Sprint(tt.action, " from ", tt.checked, " or ", tt.at), func(t *testing.T) {
-			ec2, actions := ec2test.New(ec2test.Options{}), []router.Action{tt.action}
-			serve(t, ec2)
+			ec2, actions := routertest.ServeEC2(t, ec2test.Options{}), []router.Action{tt.action}
 			ec2.Give(tt.resource, tt.checked)
 			cloud, seen := open(t, Config{}, actions...)
 			if seen[0].Err != nil || seen[0].Here != (tt.checked == a) {
@@ -101,8 +90,7 @@ func TestWritesMoveThingsWithNoReadFirst(t *testing.T) {
 }
 
 func TestARouteThatThePeerCreatesMeanwhileIsReplaced(t *testing.T) {
-	ec2 := ec2test.New(ec2test.Options{})
-	serve(t, ec2)
+	ec2 := routertest.ServeEC2(t, ec2test.Options{})
 	ec2.Give(route4.Destination, ec2test.InterfaceB)
 	ec2.Fail(replaceRoute, ec2test.Fault{Status: 400, Code: "InvalidRoute.NotFound"})
 	cloud, _ := open(t, Config{}, route4)
@@ -112,8 +100,7 @@ func TestARouteThatThePeerCreatesMeanwhileIsReplaced(t *testing.T) {
 }
 
 func TestACheckMakesOneCallForEachKindAndNamesWhatIsMissing(t *testing.T) {
-	ec2 := ec2test.New(ec2test.Options{})
-	serve(t, ec2)
+	ec2 := routertest.ServeEC2(t, ec2test.Options{})
 	actions := []router.Action{
 		VIP{ec2test.VIP(0), 7}, Route{"rtb-99", "pl-01", device1}, Route{ec2test.Table, "pl-01", Interface{ID: "eni-99"}}, ElasticIP{Allocation: "eipalloc-99"},
 	}
@@ -132,8 +119,7 @@ func TestACheckMakesOneCallForEachKindAndNamesWhatIsMissing(t *testing.T) {
 }
 
 func TestErrorsSayWhatTheyMean(t *testing.T) {
-	ec2 := ec2test.New(ec2test.Options{})
-	serve(t, ec2)
+	ec2 := routertest.ServeEC2(t, ec2test.Options{})
 	cloud, _ := open(t, Config{}, vip4)
 	for fault, want := range map[ec2test.Fault]string{
 		ec2test.Throttled: "throttled", ec2test.Internal: "AWS's health", ec2test.Denied: "allow ec2:AssignPrivateIpAddresses",
@@ -158,8 +144,7 @@ func TestErrorsSayWhatTheyMean(t *testing.T) {
 }
 
 func TestWithoutMetadata(t *testing.T) {
-	ec2 := ec2test.New(ec2test.Options{})
-	serve(t, ec2)
+	ec2 := routertest.ServeEC2(t, ec2test.Options{})
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	for config, want := range map[Config]string{{}: "hop-limit 2", {AlwaysAskMetadata: true}: "found no AWS credentials"} {
 		if _, seen := open(t, config, vip4); !strings.Contains(fmt.Sprint(seen[0].Err), want) {
@@ -181,8 +166,7 @@ func (p *pool) warm() int {
 }
 
 func TestConnectionsAreKeptWarmOverTLS(t *testing.T) {
-	ec2 := ec2test.New(ec2test.Options{})
-	serve(t, ec2)
+	ec2 := routertest.ServeEC2(t, ec2test.Options{})
 	var dialled atomic.Int64
 	server := httptest.NewUnstartedServer(ec2)
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
@@ -219,8 +203,7 @@ func TestConnectionsAreKeptWarmOverTLS(t *testing.T) {
 }
 
 func TestACancelledWriteIsNeverSent(t *testing.T) {
-	ec2 := ec2test.New(ec2test.Options{})
-	serve(t, ec2)
+	ec2 := routertest.ServeEC2(t, ec2test.Options{})
 	cloud, _ := open(t, Config{}, vip4)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -4,11 +4,14 @@ package routertest
 import (
 	"context"
 	"fmt"
+	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"lifeboat/internal/router"
+	"lifeboat/internal/router/aws/ec2test"
 )
 
 // patience is far beyond what any step needs, even on a busy machine.
@@ -33,6 +36,18 @@ func Run(t testing.TB, source func(context.Context) error) {
 			t.Error(err)
 		}
 	})
+}
+
+// ServeEC2 serves a fake until the test ends, and points the SDK's whole environment at it.
+func ServeEC2(t testing.TB, o ec2test.Options) *ec2test.EC2 {
+	ec2 := ec2test.New(o)
+	server := httptest.NewServer(ec2)
+	t.Cleanup(server.Close)
+	for _, variable := range ec2test.Environment(server.URL) {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	return ec2
 }
 
 // Sink records what a source says.
