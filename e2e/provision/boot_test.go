@@ -26,7 +26,7 @@ func TestGuestsBootBeforeAndAfterAHandover(t *testing.T) {
 	s := newSite(t, false)
 	kernel := strings.Repeat("kernel! ", 1<<17)
 	publish(t, s, "images/kernel", kernel)
-	publish(t, s, "boot.ipxe", "#!ipxe\nimgfetch node/name\nimgfetch images/kernel\nimgstat\necho booted-from-${next-server}-as-${ip}-end\nsleep 600\n")
+	publish(t, s, "boot.ipxe", "#!ipxe\nimgfetch images/kernel\nimgstat\necho booted-from-${next-server}-as-${ip}-end\nsleep 600\n")
 	holder := start(t, s, "  lease: 3s\n  interface: eth1\n"+dhcpConfig(s), s.Nodes[:2]...)
 	addresses := map[string]string{}
 	for round := range 2 {
@@ -62,6 +62,7 @@ func TestGuestsBootBeforeAndAfterAHandover(t *testing.T) {
 				t.Errorf("%s had %s, and now has %s", name, addresses[name], address)
 			}
 			addresses[name] = address
+			sh(t, "grep -q ' %s ' %s/dnsmasq/leases", address, s.Shared)
 		}
 		stop()
 		for _, qemu := range running {

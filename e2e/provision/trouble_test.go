@@ -56,6 +56,19 @@ func TestHolderRepairsWhatOthersBreak(t *testing.T) {
 	sh(t, "ip netns exec a nft list ruleset | grep -q 'meta time'")
 }
 
+func TestLifetimeEndsAFrozenHolderWithoutItsGate(t *testing.T) {
+	s := newSite(t, false)
+	old := start(t, s, plain+dhcpConfig(s), s.Nodes[:2]...)
+	witness(t, s)
+	client := newDHCPClient(t, s)
+	client.keepAsking(t)
+	must(t, old.Suffer(site.Freeze))
+	sh(t, "sleep 0.1; ip netns exec %s nft flush ruleset", old.Name)
+	successor(t, s, old)
+	client.offer(t, 0, true)
+	sh(t, "! ip -n %s address | grep %s", old.Name, s.Address)
+}
+
 func TestBadInputChangesNothing(t *testing.T) {
 	s := newSite(t, false)
 	a := s.Nodes[0]
@@ -84,7 +97,8 @@ func TestBadInputChangesNothing(t *testing.T) {
 	must(t, b.Run())
 	awaitOutput(t, b, "status", "claiming", a.MAC+" answers for it")
 	awaitOutput(t, b, "incidents", "open", "b waits")
-	sh(t, "! ip -n b address | grep %s; ip -n a address delete %[1]s dev eth1", s.Address)
+	sh(t, "! ip -n b address | grep %s", s.Address)
+	sh(t, "ip -n a address delete %s dev eth1", s.Address)
 	successor(t, s, nil)
 }
 

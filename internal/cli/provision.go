@@ -37,7 +37,7 @@ func printProvisionStatus(w io.Writer, s provision.Status, _ bool) {
 		for _, up := range []bool{false, true} {
 			for _, v := range s.Services {
 				if v.Up == up {
-					t.row(v.Name, v.Kind, map[bool]string{true: "up", false: "down"}[up], strconv.Itoa(v.Restarts), cmp.Or(v.Detail, v.Problem.Code))
+					t.row(v.Name, v.Kind, serviceState(v), strconv.Itoa(v.Restarts), cmp.Or(v.Detail, v.Problem.Code))
 				}
 			}
 		}
@@ -51,4 +51,14 @@ func printProvisionStatus(w io.Writer, s provision.Status, _ bool) {
 		}
 		t.Flush()
 	}
+}
+
+func serviceState(s provision.Service) string {
+	switch {
+	case s.Up:
+		return "up"
+	case s.Problem.IsZero():
+		return "pending"
+	}
+	return "down"
 }

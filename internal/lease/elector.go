@@ -59,7 +59,8 @@ type Elector struct {
 	cfg Config
 	id  string
 	// checking is full while a Precondition runs.
-	checking chan struct{}
+	checking   chan struct{}
+	checkBegan time.Time
 	// before is whom the next term follows. It outlives a write whose answer was lost.
 	before Predecessor
 
@@ -96,15 +97,12 @@ func (e *Elector) View() View {
 // lease. End it with Release, GiveBack or Abandon before campaigning again.
 func (e *Elector) Campaign(ctx context.Context) (*Term, error) {
 	for {
-		err := e.watch(ctx, true)
-		if err == nil {
-			var t *Term
-			if t, err = e.take(ctx); err == nil {
-				return t, nil
-			}
-		}
-		if !errors.Is(err, store.ErrConflict) {
+		if err := e.watch(ctx, true); err != nil {
 			e.backOff(ctx, err)
+		} else if t, err := e.take(ctx); err == nil {
+			return t, nil
+		} else if !errors.Is(err, store.ErrConflict) {
+			e.standAside(ctx, err)
 		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -195,6 +193,9 @@ func (e *Elector) freeAt() time.Time {
 }
 
 func (e *Elector) take(ctx context.Context) (*Term, error) {
+	if e.term != nil { // which only this goroutine sets
+		e.term.Abandon()
+	}
 	ctx, cancel := context.WithTimeout(ctx, e.cfg.Duration)
 	defer cancel()
 	if err := e.precondition(ctx); err != nil {
@@ -230,8 +231,12 @@ func (e *Elector) precondition(ctx context.Context) error {
 	if e.cfg.Precondition == nil {
 		return nil
 	}
+	if len(e.checking) > 0 && time.Since(e.checkBegan) >= e.cfg.Duration/2 {
+		return ErrPreconditionHangs
+	}
 	select {
 	case e.checking <- struct{}{}:
+		e.checkBegan = time.Now()
 	case <-ctx.Done():
 		return ErrPreconditionHangs
 	}
@@ -253,6 +258,17 @@ func (e *Elector) backOff(ctx context.Context, err error) {
 		e.report(err)
 		sleep(ctx, e.cfg.Duration/renewals)
 	}
+}
+
+// standAside is backOff for a candidate that could not take a free lease. It keeps View current, as another is about to.
+func (e *Elector) standAside(ctx context.Context, cause error) {
+	ctx, cancel := context.WithTimeout(ctx, e.cfg.Duration/renewals)
+	defer cancel()
+	e.report(cause)
+	if next, err := e.cfg.Leases.AwaitLease(ctx, e.cfg.Name, e.View().Lease.Revision); err == nil {
+		e.see(next)
+	}
+	<-ctx.Done()
 }
 
 func (e *Elector) report(err error) {

@@ -188,6 +188,11 @@ func TestHungPreconditionEndsTheTermAndBarsTheNext(t *testing.T) {
 		if len(won) > 0 || stuck.Load() != 1 {
 			t.Errorf("won: %v, with %d calls stuck", len(won) > 0, stuck.Load())
 		}
+		join(m, "b").win(t).Abandon()
+		synctest.Wait()
+		if v := a.View(); v.Lease.Node != "b" {
+			t.Errorf("meanwhile a sees %+v", v)
+		}
 		close(heal)
 		<-won
 	})
@@ -217,6 +222,20 @@ func TestGiveBackPassesThePredecessorOn(t *testing.T) {
 		last := join(m, "c").win(t)
 		if p := last.Previous; first.Previous.Node != "" || p.Node != "a" || p.Released || last.Number != 4 {
 			t.Errorf("a follows %+v; term %d follows %+v", first.Previous, last.Number, p)
+		}
+	})
+}
+
+func TestGiveBackDuringAnOutageIsRemembered(t *testing.T) {
+	bubble(t, func(t *testing.T, m *lease.Memory) {
+		join(m, "a").win(t).Abandon()
+		b := join(m, "b")
+		term := b.win(t)
+		b.link.Set(leasetest.Refused)
+		err := term.GiveBack(t.Context())
+		b.link.Set(leasetest.Healthy)
+		if p := b.win(t).Previous; err == nil || p.Node != "a" || p.Released {
+			t.Errorf("after %v, b follows %+v", err, p)
 		}
 	})
 }

@@ -102,8 +102,11 @@ func (t *Term) Release(ctx context.Context) error {
 }
 
 // GiveBack is Release for a holder that has done nothing yet: its successor
-// learns of this term's predecessor, and of whether that one released.
+// learns of this term's predecessor, unless that one released. Call it before the next Campaign.
 func (t *Term) GiveBack(ctx context.Context) error {
+	// Should the store not answer, this candidate's next term follows the same one.
+	t.elector.before = t.Previous
+	t.elector.before.JustReleased = false
 	if t.Previous.holder == "" {
 		return t.leave(ctx, store.Lease{})
 	}

@@ -37,13 +37,23 @@ type handover struct {
 	cause string
 }
 
+func (r *Role) newIncident(term *lease.Term) role.Incident {
+	// Terms start again in a new store, so they alone could name two.
+	id := fmt.Sprintf("p%d-%s", term.Number, strings.ToLower(rand.Text()[:4]))
+	return role.Incident{ID: id, Role: role.Provision, Subject: r.fixed.Address.Addr().String()}
+}
+
+// recordStepDown says why, which a successor cannot know. The store refuses it once there is one, and then the log must do.
+func (r *Role) recordStepDown(ctx context.Context, term *lease.Term, why reason.Reason) {
+	i, now := r.newIncident(term), time.Now().UTC()
+	i.Opened, i.Closed, i.Steps = now, now, []role.Step{{At: now, Reason: why}}
+	i.Outcome = fmt.Sprintf("%s stepped down: %s", r.node, why.Text)
+	_ = r.history.Save(ctx, term.Number, i)
+}
+
 func (r *Role) newHandover(term *lease.Term) *handover {
 	p, now := term.Previous, time.Now()
-	h := &handover{term: term, Incident: role.Incident{
-		// Terms start again in a new store, so they alone could name two.
-		ID:   fmt.Sprintf("p%d-%s", term.Number, strings.ToLower(rand.Text()[:4])),
-		Role: role.Provision, Subject: r.fixed.Address.Addr().String(),
-	}}
+	h := &handover{term: term, Incident: r.newIncident(term)}
 	var lost reason.Reason
 	var lostAt time.Time
 	r.locked(func() { lost, lostAt = r.lost, r.lostAt })

@@ -3,7 +3,6 @@ package provision
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"lifeboat/internal/lease"
@@ -52,16 +51,15 @@ func (r *Role) hold(ctx context.Context, term *lease.Term) (failed bool) {
 			r.serve(working, term)
 		}
 	}
-	err = cmp.Or(err, term.Check())
-	r.enter(Stopping)
-	r.leave(term, cleared)
-	r.enter(Standby)
-	if err == nil {
-		return false
+	var why reason.Reason
+	if err = cmp.Or(err, term.Check()); err != nil {
+		why = r.explain(err)
 	}
-	why := r.explain(err)
-	if errors.Is(err, lease.ErrTaken) {
-		why = reason.New("taken", "%v", err).Fix("give each provisioning address a store prefix of its own")
+	r.enter(Stopping)
+	r.leave(term, cleared, why)
+	r.enter(Standby)
+	if err == nil || !cleared {
+		return false
 	}
 	r.log.Warn("lost the provisioning address", "term", term.Number, "code", why.Code, "why", why.Text)
 	r.metrics.losses.WithLabelValues(why.Code).Inc()
@@ -73,7 +71,7 @@ func (r *Role) hold(ctx context.Context, term *lease.Term) (failed bool) {
 }
 
 // leave ends a term whose services have stopped. Only a node known to be silent releases.
-func (r *Role) leave(term *lease.Term, claimed bool) {
+func (r *Role) leave(term *lease.Term, claimed bool, why reason.Reason) {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseWait)
 	defer cancel()
 	if !claimed {
@@ -88,6 +86,9 @@ func (r *Role) leave(term *lease.Term, claimed bool) {
 		term.Abandon()
 		r.log.Error("the address is left to expire", "error", err)
 		return
+	}
+	if !why.IsZero() && why.Code != CodeStore {
+		r.recordStepDown(ctx, term, why)
 	}
 	if stuck {
 		term.Abandon()

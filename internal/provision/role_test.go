@@ -300,6 +300,9 @@ func TestFaultyHolderStepsDownAndIsNotFenced(t *testing.T) {
 			if s, _ := a.Status(t.Context()); len(s.Warnings) != 1 || !strings.Contains(s.Warnings[0].Text, name) {
 				t.Errorf("warnings: %v", s.Warnings)
 			}
+			if all, _ := a.Incidents(t.Context()); !strings.Contains(fmt.Sprint(all), "a stepped down: "+name) {
+				t.Errorf("incidents: %v", all)
+			}
 		})
 	}
 }

@@ -34,6 +34,12 @@ func (r *Role) explain(err error) reason.Reason {
 		return reason.New("shared-dir", "a write to %s hangs, so this node cannot hold the address", r.fixed.SharedDir).
 			Fix("check the storage and this node's mount of it")
 	}
+	if errors.Is(err, lease.ErrTaken) {
+		return reason.New("taken", "%v", err)
+	}
+	if err == lease.ErrExpired { //nolint:errorlint // a wrapped one names a cause
+		return reason.New("expired", "the lease ran out before it could be renewed; this process was paused, or the store is slow")
+	}
 	return reason.New(CodeStore, "the store does not keep the lease: %v", err).Fix("check the store and the network to it")
 }
 
