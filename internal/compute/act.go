@@ -3,12 +3,10 @@ package compute
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/inventory"
-	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/fence"
 )
@@ -108,64 +106,6 @@ func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChan
 		h.wrote = t.ended
 		if err == nil {
 			h.Wrote(row, t.ended)
-		}
-	})
-}
-
-const (
-	// Evacuations from one host that reach Placement together contend for its row,
-	// and each loser sleeps up to seconds. A little apart, they all end sooner.
-	sendGap = 100 * time.Millisecond
-	// sendSpread bounds the gaps of one batch together.
-	sendSpread = 2 * time.Second
-)
-
-func (c *Controller) sendAll(decided time.Time, h *host, commands []move.Command) {
-	var delay time.Duration
-	for _, command := range commands {
-		if command.Verb != move.Evacuate || delay == 0 {
-			c.send(decided, h, command, true)
-		} else {
-			time.AfterFunc(delay, func() {
-				c.post(func() { c.send(decided, h, command, h.decision.Work == recovery.Send) })
-			})
-		}
-		if command.Verb == move.Evacuate {
-			delay += min(sendGap, sendSpread/time.Duration(len(commands)))
-		}
-	}
-}
-
-func (c *Controller) send(decided time.Time, h *host, command move.Command, wanted bool) {
-	cloud, id := c.settings.Cloud, command.ServerID
-	launch(c, &task{}, func(ctx context.Context) (_ struct{}, err error) {
-		if !wanted {
-			return struct{}{}, fmt.Errorf("%w: the recovery was held up just before its turn", inventory.ErrNotSent)
-		}
-		if age := time.Since(decided); age > actWithin {
-			return struct{}{}, fmt.Errorf("%w: recording it took %s; check the store's disk", inventory.ErrNotSent, age.Round(time.Second))
-		}
-		switch command.Verb {
-		case move.Evacuate:
-			err = cloud.Evacuate(ctx, id, command.Dest)
-		case move.Start:
-			err = cloud.Start(ctx, id)
-		case move.Stop:
-			err = cloud.Stop(ctx, id)
-		case move.HardReboot:
-			err = cloud.HardReboot(ctx, id)
-		case move.Unlock:
-			err = cloud.Unlock(ctx, id)
-		}
-		return struct{}{}, err
-	}, func(_ struct{}, err error) {
-		if command.Verb == move.Unlock {
-			c.log.Info("asked Nova to remove the lock of an unfinished move", "host", h.Name, "server", id, "error", err)
-		}
-		if h.incident != nil {
-			inc := *h.incident
-			inc.Servers = move.Answered(c.moveEnv(time.Now()), inc.Servers, command, err)
-			h.incident = &inc
 		}
 	})
 }

@@ -16,6 +16,9 @@ import (
 	"time"
 
 	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/guests"
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/store"
@@ -66,19 +69,25 @@ type Controller struct {
 	topology    *topology
 	layout      *layout
 	pauses      map[string]Pause
-	history     []pastIncident
+	history     []pastRecord
 	flying      int // moves in flight that are not stuck
 	catalog     move.Catalog
 	claimed     map[string]bool // the spares of open incidents
 	fenceStarts []time.Time     // within the policy's window
+	jobs        []*job          // the open ones, oldest first
+	pastJobs    []pastRecord
+	displaced   map[string]maintenance.Displaced
+	upkeep      upkeep
+	overrides   overrides
+	watch       watch
 
-	polling, mapping, probing, cataloguing task
-	observed                               time.Time
-	pollCost                               time.Duration // of the last poll that was answered
-	schedulersUp                           int
-	remap                                  bool // a host has appeared that the topology lacks
-	urgent                                 bool // a verdict waits for the next poll
-	routineReads, routineSurveys           int
+	polling, mapping, probing, cataloguing    task
+	observed                                  time.Time
+	pollCost                                  time.Duration // of the last poll that was answered
+	schedulersUp                              int
+	remap                                     bool // a host has appeared that the topology lacks
+	urgent                                    bool // a verdict waits for the next poll
+	routineReads, routineSurveys, routineAsks int
 
 	holds []reason.Reason
 	// blocked says why Nova could not take a move.
@@ -102,6 +111,8 @@ func New(ctx context.Context, o Options) (*Controller, error) {
 		store: o.Store, self: o.Self, dryRun: o.DryRun, log: o.Log, notify: o.Notify, polled: o.Polled, settings: o.Settings,
 		inbox: make(chan func(), 256), done: make(chan struct{}),
 		hosts: map[string]*host{}, pauses: map[string]Pause{}, claimed: map[string]bool{}, started: time.Now(),
+		displaced: map[string]maintenance.Displaced{}, upkeep: upkeep{healed: map[string]time.Time{}}, overrides: overrides{groups: map[string]*groupState{}},
+		watch: watch{seen: map[string]time.Time{}, pending: map[string]inventory.Server{}, crashes: map[string]guests.Crash{}},
 	}
 	c.health.Store(&health{ticked: time.Now(), unready: errStarting})
 	if err := c.loadRecords(ctx); err != nil {
@@ -177,6 +188,7 @@ func (c *Controller) Reload(ctx context.Context, s Settings) error {
 		}
 		c.settings, c.remap = s, true
 		c.probing.stop()
+		c.overrides.failure, c.overrides.scanning.began = reason.Reason{}, time.Time{}
 		c.arrange()
 		return struct{}{}, nil
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
 )
@@ -62,7 +63,9 @@ func (c *Controller) assess(now time.Time) (unready error) {
 		h.Recovering = policy.Recover.Marked(policy.Dialect, flags) || h.incident != nil && (h.incident.Phase == recovery.Fencing || !h.incident.FencedAt.IsZero())
 		// Our own forced-down flag does not park a host, nor does an admin's reason once we have fenced it.
 		h.Parked = recovery.Parked(policy.Dialect, flags) && (h.incident == nil || h.incident.FencedAt.IsZero())
-		h.Hold = cmp.Or(c.selfHold(h), c.paused(now, h))
+		h.Parked = h.Parked || h.inMaintenance()
+		h.Doomed = h.lock != nil && h.lock.Rescue == maintenance.Doomed
+		h.Hold = cmp.Or(c.selfHold(h), c.paused(now, h), h.maintenanceHold())
 		h.feed.Compare(now, h.Life(), time.Time{})
 	}
 	holds = detect.Assess(now, c.evidence, holds, c.settings.Policy.Detect)

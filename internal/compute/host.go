@@ -7,6 +7,7 @@ import (
 
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
@@ -46,10 +47,16 @@ type host struct {
 	// outage is set from when the host is lost until its servers have been read,
 	// which may be only after it has returned, if Nova was down too.
 	outage *outage
+	// blip is set from when the host is dark until it is known whether it rebooted.
+	blip   *outage
+	darkAt time.Time // when it was last seen dark
+	lock   *maintenance.Lock
+	// whole is since when it has answered on every vital network.
+	whole time.Time
 	// unopened holds the servers of a failed host that has no incident yet.
 	unopened []move.Move
 
-	reading, fencing, switching, withdrawing, updating, surveying task
+	reading, fencing, switching, withdrawing, updating, surveying, asking task
 	// manual counts the operators' power commands under way.
 	manual int
 
@@ -63,9 +70,17 @@ type outage struct {
 	began time.Time
 	// lastBeat is on Nova's clock.
 	lastBeat time.Time
+	// rebooted is set, on our clock, if the host is known to have. Booted is the same
+	// on Nova's, and is set only if nobody saw the host go down.
+	rebooted, booted time.Time
 }
 
 func (h *host) flags() inventory.Flags { return h.Heartbeat.Row.Flags }
+
+// reports says that nova-compute does, so that the host can be asked things.
+func (h *host) reports() bool {
+	return h.Heartbeat.Known && h.Heartbeat.Row.Up && !h.Overdue() && !h.Dark()
+}
 
 func (h *host) moves() []move.Move {
 	if h.incident == nil {

@@ -129,7 +129,7 @@ func (c *Controller) recoveryBlockers(h *host) []reason.Reason {
 	}
 	self := c.selfHold(h)
 	self.Text = h.Name + ": " + self.Text
-	return blockers(unknown, self)
+	return blockers(unknown, self, h.maintenanceHold())
 }
 
 // showsLife says how a host shows that it runs, if it does.

@@ -83,15 +83,29 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 		}
 		h.survey, h.surveyEnded, h.surveyedBack = sv, t.ended, s.back
 		h.tracked, h.spent, h.plannedFor = false, false, recovery.Rest
-		if sv.Room != nil {
-			c.blind = sv.Room.Providers == nil
-		}
+		c.took(sv)
 	})
+}
+
+func (c *Controller) newSurveyor(env move.Env) *surveyor {
+	return &surveyor{cloud: c.settings.Cloud, env: env, hostOf: c.layout.hostOf, policies: c.overrides.originals()}
+}
+
+// took checks the room of a survey that has come in.
+func (c *Controller) took(sv *move.Survey) {
+	switch {
+	case sv.Room == nil:
+	case c.overrides.opened.After(sv.Began):
+		// It may show a relaxed policy as the group's own.
+		sv.Room = nil
+	default:
+		c.blind = sv.Room.Providers == nil
+	}
 }
 
 // surveyor asks for no more than the host's next step can use.
 func (c *Controller) surveyor(now time.Time, h *host) *surveyor {
-	s := &surveyor{cloud: c.settings.Cloud, env: c.moveEnv(now), hostOf: c.layout.hostOf}
+	s := c.newSurveyor(c.moveEnv(now))
 	inc, work := h.incident, h.decision.Work
 	if inc == nil {
 		return s

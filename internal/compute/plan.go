@@ -3,6 +3,7 @@ package compute
 import (
 	"time"
 
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/placement"
 	"lifeboat/internal/compute/recovery"
@@ -10,12 +11,13 @@ import (
 
 func (c *Controller) moveEnv(now time.Time) move.Env {
 	return move.Env{Now: now, Policy: c.settings.Policy.Move, Dialect: c.settings.Policy.Dialect,
-		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, Host: c.hostState}
+		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, Places: c.layout.places, Domains: c.layout.domains,
+		Host: c.hostState, Override: c.overrides.state, CannotRelax: c.cannotRelax(now), Displaced: c.homeOf}
 }
 
 func (c *Controller) hostState(name string) (s move.HostState) {
 	if h := c.hosts[name]; h != nil {
-		s.Dark, s.OffAt = h.Dark(), h.OffAt()
+		s.Dark, s.OffAt, s.Reports, s.Recovering = h.Dark(), h.OffAt(), h.reports(), h.incident != nil && !h.incident.Back
 		if h.incident != nil && h.flags().ForcedDown {
 			s.OutSince = h.incident.FencedAt
 		}
@@ -42,11 +44,12 @@ func (c *Controller) plan(env move.Env, changes []change, i int) {
 				others = append(others, other.source())
 			}
 		}
+		others = append(others, c.jobSources(nil)...)
 		src := move.Source{Moves: moves, Survey: h.survey, Sending: work == recovery.Send}
 		if spare := ch.incident.Spare; spare != nil && c.settings.Policy.Recover.SpareTarget {
 			src.Target = spare.Host
 		}
-		moves, ch.commands = move.Plan(env, src, h.Heartbeat.Row.Zone, c.destinations(h.survey.Room), others)
+		moves, ch.commands = move.Plan(env, src, c.destinations(h.survey.Room, nil), others)
 	}
 	if c.frozen(env.Now, h).IsZero() {
 		var more []move.Command
@@ -65,17 +68,21 @@ func (ch change) source() move.Source {
 	return move.Source{Moves: ch.incident.Servers, Survey: ch.host.survey, Sending: d.Work == recovery.Send || soon}
 }
 
-// destinations returns the hosts that Nova would schedule to.
-func (c *Controller) destinations(room *move.Room) []placement.Host {
+// destinations returns the hosts that Nova would schedule to, counting freed as unlocked already.
+func (c *Controller) destinations(room *move.Room, freed *host) []placement.Host {
 	hosts := make([]placement.Host, 0, len(c.sorted))
 	for _, h := range c.sorted {
 		row := h.Heartbeat.Row
 		provider, hasRoom := room.Providers[h.Name]
+		if _, ours := maintenance.Marked(row.Flags); ours && h == freed {
+			row.Disabled = false
+		}
 		if h.node == nil || !h.Heartbeat.Known || !row.Up || row.Disabled || row.ForcedDown || !hasRoom && room.Providers != nil {
 			continue
 		}
-		hosts = append(hosts, placement.Host{Name: h.Name, Zone: row.Zone, Free: provider.Free, Traits: provider.Traits,
-			Doubtful: h.Dark() || h.Overdue() || h.incident != nil && h.incident.Phase != recovery.Rejoining})
+		place := c.layout.places[h.Name]
+		hosts = append(hosts, placement.Host{Name: h.Name, Zone: row.Zone, Domain: place.Domain, Kind: place.Kind, Free: provider.Free, Traits: provider.Traits,
+			Doubtful: h.Dark() || h.Overdue() || h.Verdict.Cut || h.locked() && h != freed || h.incident != nil && h.incident.Phase != recovery.Rejoining})
 	}
 	return hosts
 }

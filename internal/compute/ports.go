@@ -13,6 +13,8 @@ import (
 // bounded time, and no write is ever repeated inside one. Errors name cause
 // and remedy, and wrap the errors of package inventory where those apply.
 type Cloud interface {
+	Migrator
+
 	Services(ctx context.Context) (inventory.Services, error)
 	// UpdateService makes the whole change in one request and returns the new row.
 	UpdateService(ctx context.Context, id string, change inventory.ServiceChange) (inventory.Service, error)

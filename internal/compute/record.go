@@ -2,6 +2,7 @@ package compute
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -26,12 +27,21 @@ func (c *Controller) record(now time.Time, changes []change) error {
 		switch {
 		case !inc.Closed.IsZero():
 			var more []store.Record
-			more, history = archive(history, inc)
+			more, history = archive(history, kindIncident, encode(kindHistory, inc.ID, inc))
 			writes, news = append(writes, more...), append(news, ch)
 		case h.stored == nil || !reflect.DeepEqual(*h.stored, inc):
 			writes, news = append(writes, encode(kindIncident, inc.ID, inc)), append(news, ch)
 		}
 	}
+	var homes batch
+	for _, ch := range news {
+		var before []move.Move
+		if ch.host.stored != nil {
+			before = ch.host.stored.Servers
+		}
+		c.noteLandings(&homes, now, before, ch.incident.Servers)
+	}
+	writes = append(writes, homes.writes...)
 	memos := map[*host]memo{}
 	for _, h := range c.sorted {
 		if m, changed := h.newMemo(now); changed && h.node != nil {
@@ -53,6 +63,7 @@ func (c *Controller) record(now time.Time, changes []change) error {
 		return err
 	}
 	c.history = history
+	homes.apply()
 	for h, m := range memos {
 		h.memo = m
 	}
@@ -76,6 +87,30 @@ func (c *Controller) write(records ...store.Record) error {
 	return c.storeErr
 }
 
+// batch is writes that belong together, and the changes to the loop's state that follow once they are stored.
+type batch struct {
+	writes []store.Record
+	then   []func()
+}
+
+func (b *batch) add(then func(), writes ...store.Record) {
+	b.writes, b.then = append(b.writes, writes...), append(b.then, then)
+}
+
+func (b *batch) apply() {
+	for _, f := range b.then {
+		f()
+	}
+}
+
+func (c *Controller) flush(b *batch) error {
+	if err := c.write(b.writes...); err != nil {
+		return fmt.Errorf("nothing was done, because it could not be recorded: %w", err)
+	}
+	b.apply()
+	return nil
+}
+
 // forget drops hosts that Nova has long stopped listing, and pauses that have run out.
 func (c *Controller) forget(now time.Time) {
 	for key, p := range c.pauses {
@@ -87,7 +122,7 @@ func (c *Controller) forget(now time.Time) {
 	dropped := false
 	for name, h := range c.hosts {
 		if !h.Heartbeat.Known && h.incident == nil && c.observed.Sub(h.listed) > forgetAfter &&
-			c.write(store.Record{Kind: kindHost, Key: name}) == nil {
+			c.write(store.Record{Kind: kindHost, Key: name}, store.Record{Kind: kindLock, Key: name}) == nil {
 			delete(c.hosts, name)
 			dropped = true
 		}
@@ -123,14 +158,11 @@ func (c *Controller) announce(old *recovery.Incident, inc recovery.Incident) {
 		}
 	}
 	// Servers that came to rest are the cause of a new step; those that set off are its effect.
-	before := make(map[string]move.Move, len(old.Servers))
-	for _, m := range old.Servers {
-		before[m.ServerID] = m
-	}
+	before := byServer(old.Servers)
 	emitServers := func(match func(move.Move) bool) {
 		for _, m := range inc.Servers {
 			was := before[m.ServerID]
-			if match(m) && (was.Status != m.Status || was.Reason.Code != m.Reason.Code) && m.Reason.Code != "queued" {
+			if match(m) && newsworthy(was, m) {
 				emit(Event{Step: recovery.Step{At: time.Now(), Phase: phase, Reason: m.Reason}, Server: &m, Entered: was.Status != m.Status})
 			}
 		}
@@ -141,6 +173,18 @@ func (c *Controller) announce(old *recovery.Incident, inc recovery.Incident) {
 	emitServers(cause)
 	emitSteps()
 	emitServers(func(m move.Move) bool { return !cause(m) })
+}
+
+func byServer(moves []move.Move) map[string]move.Move {
+	index := make(map[string]move.Move, len(moves))
+	for _, m := range moves {
+		index[m.ServerID] = m
+	}
+	return index
+}
+
+func newsworthy(was, m move.Move) bool {
+	return (was.Status != m.Status || was.Reason.Code != m.Reason.Code) && m.Reason.Code != "queued"
 }
 
 // logReason warns when there is something for an operator to do.

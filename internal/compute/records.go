@@ -1,14 +1,17 @@
 package compute
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
+	"lifeboat/internal/compute/guests"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/store"
 )
@@ -18,13 +21,20 @@ const formatVersion = 1
 
 // The kinds of record.
 const (
-	kindHost     = "compute-host"
-	kindPause    = "compute-pause"
-	kindIncident = "compute-incident"
-	kindHistory  = "compute-history"
+	kindHost      = "compute-host"
+	kindPause     = "compute-pause"
+	kindIncident  = "compute-incident"
+	kindHistory   = "compute-history"
+	kindLock      = "compute-lock"
+	kindJob       = "compute-job"
+	kindPastJob   = "compute-job-history"
+	kindDisplaced = "compute-displaced"
+	kindGroup     = "compute-group"
+	kindCrash     = "compute-crash"
+	kindCursor    = "compute-cursor"
 )
 
-// The oldest closed incidents are dropped beyond either bound.
+// The oldest closed incidents, and jobs, are dropped beyond either bound.
 const (
 	maxHistory      = 1000
 	maxHistoryBytes = 8 << 20
@@ -94,8 +104,8 @@ func damaged(r store.Record) error {
 	return fmt.Errorf("record %s/%s is damaged; move the store aside, and Lifeboat picks up unfinished recoveries from Nova", r.Kind, r.Key)
 }
 
-// pastIncident is the loop's index of one closed incident, which itself stays in the store.
-type pastIncident struct {
+// pastRecord is the loop's index of one closed incident or job, which itself stays in the store.
+type pastRecord struct {
 	key  string
 	size int
 }
@@ -103,68 +113,80 @@ type pastIncident struct {
 // allHosts is the key of the pause of every host.
 const allHosts = "*"
 
-func (c *Controller) loadRecords(ctx context.Context) error {
-	if err := load(ctx, c.store, kindPause, func(r store.Record, p Pause) error {
-		c.pauses[r.Key] = p
-		return nil
-	}); err != nil {
-		return err
-	}
-	if err := load(ctx, c.store, kindHost, func(r store.Record, m memo) error {
-		h := c.addHost(r.Key)
-		h.memo, h.failures = m, m.Failures
-		return nil
-	}); err != nil {
-		return err
-	}
-	if err := load(ctx, c.store, kindIncident, func(r store.Record, inc recovery.Incident) error {
-		if inc.Host == "" || len(inc.Steps) == 0 {
-			return damaged(r)
-		}
-		h := c.addHost(inc.Host)
-		h.incident, h.stored = &inc, &inc
-		return nil
-	}); err != nil {
-		return err
-	}
-	return load(ctx, c.store, kindHistory, func(r store.Record, _ struct{}) error {
-		c.history = append(c.history, pastIncident{r.Key, len(r.Value)})
+// loadEach is load for records that cannot be wrong once they are read.
+func loadEach[T any](ctx context.Context, s store.Store, kind string, f func(key string, value T)) error {
+	return load(ctx, s, kind, func(r store.Record, value T) error {
+		f(r.Key, value)
 		return nil
 	})
 }
 
-// archive returns the writes that move a closed incident into the history, and the index after them.
-func archive(history []pastIncident, inc recovery.Incident) ([]store.Record, []pastIncident) {
-	closed := encode(kindHistory, inc.ID, inc)
-	writes := []store.Record{{Kind: kindIncident, Key: inc.ID}, closed}
-	history = append(slices.Clip(history), pastIncident{inc.ID, len(closed.Value)})
+func loadIndex(ctx context.Context, s store.Store, kind string, index *[]pastRecord) error {
+	return load(ctx, s, kind, func(r store.Record, _ struct{}) error {
+		*index = append(*index, pastRecord{r.Key, len(r.Value)})
+		return nil
+	})
+}
+
+func (c *Controller) loadRecords(ctx context.Context) error {
+	s := c.store
+	return cmp.Or(
+		loadEach(ctx, s, kindPause, func(key string, p Pause) { c.pauses[key] = p }),
+		loadEach(ctx, s, kindHost, func(name string, m memo) {
+			h := c.addHost(name)
+			h.memo, h.failures = m, m.Failures
+		}),
+		load(ctx, s, kindIncident, func(r store.Record, inc recovery.Incident) error {
+			if inc.Host == "" || len(inc.Steps) == 0 {
+				return damaged(r)
+			}
+			h := c.addHost(inc.Host)
+			h.incident, h.stored = &inc, &inc
+			return nil
+		}),
+		loadIndex(ctx, s, kindHistory, &c.history),
+		loadEach(ctx, s, kindLock, func(name string, l maintenance.Lock) { c.addHost(name).lock = &l }),
+		loadEach(ctx, s, kindJob, func(_ string, j maintenance.Job) { c.jobs = append(c.jobs, &job{Job: j, stored: j}) }),
+		loadIndex(ctx, s, kindPastJob, &c.pastJobs),
+		loadEach(ctx, s, kindDisplaced, func(id string, d maintenance.Displaced) { c.displaced[id] = d }),
+		loadEach(ctx, s, kindGroup, func(id string, n groupNote) { c.overrides.groups[id] = &groupState{groupNote: n} }),
+		loadEach(ctx, s, kindCrash, func(id string, crash guests.Crash) { c.watch.crashes[id] = crash }),
+		loadEach(ctx, s, kindCursor, func(_ string, at time.Time) { c.watch.since, c.watch.stored = at, at }),
+	)
+}
+
+// archive returns the writes that move a record of a kind into its history, and the index after them.
+func archive(history []pastRecord, open string, closed store.Record) ([]store.Record, []pastRecord) {
+	writes := []store.Record{{Kind: open, Key: closed.Key}, closed}
+	history = append(slices.Clip(history), pastRecord{closed.Key, len(closed.Value)})
 	size := 0
 	for _, past := range history {
 		size += past.size
 	}
 	for len(history) > 1 && (len(history) > maxHistory || size > maxHistoryBytes) {
-		writes = append(writes, store.Record{Kind: kindHistory, Key: history[0].key})
+		writes = append(writes, store.Record{Kind: closed.Kind, Key: history[0].key})
 		size, history = size-history[0].size, history[1:]
 	}
 	return writes, history
 }
 
-// Incidents returns the open incidents and the history, newest first.
-func (c *Controller) Incidents(ctx context.Context) ([]recovery.Incident, error) {
+// newestFirst returns the open records and their history. Keys begin with the time.
+func newestFirst[T any](ctx context.Context, s store.Store, open, closed string) ([]T, error) {
 	// Open ones are read first, so that one closing meanwhile is seen twice rather than not at all.
-	byID := map[string]recovery.Incident{}
-	for _, kind := range []string{kindIncident, kindHistory} {
-		if err := load(ctx, c.store, kind, func(_ store.Record, inc recovery.Incident) error {
-			byID[inc.ID] = inc
-			return nil
-		}); err != nil {
+	byKey := map[string]T{}
+	for _, kind := range []string{open, closed} {
+		if err := loadEach(ctx, s, kind, func(key string, value T) { byKey[key] = value }); err != nil {
 			return nil, err
 		}
 	}
-	incidents := make([]recovery.Incident, 0, len(byID))
-	for _, inc := range byID {
-		incidents = append(incidents, inc)
+	all := make([]T, 0, len(byKey))
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(byKey))) {
+		all = append(all, byKey[key])
 	}
-	slices.SortFunc(incidents, func(a, b recovery.Incident) int { return strings.Compare(b.ID, a.ID) })
-	return incidents, nil
+	return all, nil
+}
+
+// Incidents returns the open incidents and the history, newest first.
+func (c *Controller) Incidents(ctx context.Context) ([]recovery.Incident, error) {
+	return newestFirst[recovery.Incident](ctx, c.store, kindIncident, kindHistory)
 }

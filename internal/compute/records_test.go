@@ -27,7 +27,7 @@ func openStore(t *testing.T) store.Store {
 
 func TestHistoryIsBounded(t *testing.T) {
 	for _, c := range []struct{ incidents, text, kept int }{{maxHistory + 5, 1, maxHistory}, {20, 1 << 20, 7}} {
-		var history []pastIncident
+		var history []pastRecord
 		stored := map[string]bool{}
 		for i := range c.incidents {
 			at := time.Unix(int64(i), 0)

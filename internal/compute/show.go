@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute/detect"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/fence"
@@ -25,6 +26,12 @@ func (h *host) state() (HostState, reason.Reason) {
 			Fix("check nova-compute on the host, and run `nova-manage cell_v2 discover_hosts`")
 	case h.node == nil:
 		return Unknown, detect.NoRow()
+	case h.inMaintenance():
+		why := h.lock.Why()
+		if !h.reports() {
+			why.Text += "; nova-compute is silent"
+		}
+		return Disabled, why
 	case v.State == detect.Failed && h.surveying.err != nil:
 		return Suspect, reason.New("survey-failed", "%s, but its servers cannot be read: %v", v.Reason.Text, h.surveying.err)
 	case v.State == detect.Failed && h.survey == nil:
@@ -33,6 +40,9 @@ func (h *host) state() (HostState, reason.Reason) {
 		return Down, reason.New("nothing-to-recover", "it has failed, but runs no server that could be recovered, so it is left alone")
 	case v.State != detect.Alive:
 		return HostState(v.State), v.Reason
+	}
+	if h.locked() && !h.flags().ForcedDown {
+		return Disabled, h.lock.Why()
 	}
 	if why := recovery.OutOfService(h.Name, h.flags()); !why.IsZero() {
 		// Someone chose this, so it is no trouble and needs no remedy.
@@ -94,11 +104,15 @@ func (h *host) witnesses() Witnesses {
 
 func (c *Controller) hostStatus(h *host) HostStatus {
 	s := HostStatus{Name: h.Name, Zone: h.Heartbeat.Row.Zone, State: h.shown, Since: h.since.UTC(), Why: h.why, Witnesses: h.witnesses()}
+	s.Domain, s.Condition = c.layout.places[h.Name].Domain, c.condition(h)
+	if h.locked() {
+		s.Lock = h.lock
+	}
 	var unselected reason.Reason
 	if h.Unprotected {
 		unselected = move.HostNotSelected(c.settings.Policy.Move.Tag)
 	}
-	for _, warning := range []reason.Reason{unselected, h.deviceTrouble(), c.selfHold(h)} {
+	for _, warning := range []reason.Reason{unselected, h.deviceTrouble(), c.selfHold(h), h.lockTrouble()} {
 		if !warning.IsZero() && warning.Code != h.why.Code {
 			s.Warnings = append(s.Warnings, warning)
 		}
@@ -115,6 +129,26 @@ func (c *Controller) hostStatus(h *host) HostStatus {
 		s.Next = "wait"
 	}
 	return s
+}
+
+func (c *Controller) condition(h *host) Condition {
+	switch inc := h.incident; {
+	case inc != nil && inc.Phase == recovery.Moving:
+		return Evacuating
+	case inc != nil && inc.Phase == recovery.Rejoining && (inc.Back || h.Answering()):
+		return CleaningUp
+	case inc != nil && (inc.Phase == recovery.Moved || inc.Phase == recovery.Rejoining) && move.Count(inc.Servers, move.Is(move.Moved)) > 0:
+		return Evacuated
+	case inc != nil && (inc.Phase != recovery.Suspect || h.Verdict.State == detect.Failed), h.shown == Down:
+		return Failed
+	case c.jobFor(maintenance.Drain, h.Name) != nil:
+		return Draining
+	case h.inMaintenance():
+		return InMaintenance
+	case h.locked():
+		return Locked
+	}
+	return ""
 }
 
 func (s HostStatus) rank() int {
@@ -152,6 +186,10 @@ func (c *Controller) Status(ctx context.Context) (Status, error) {
 			s.Warnings = append(s.Warnings, reason.New("no-placement", "Placement may not be read, so servers are sent with no estimate of room").
 				Fix("let Lifeboat's login read Placement"))
 		}
+		if err := cmp.Or(c.watch.listing.failing(now), c.watch.reading.failing(now)); err != nil && c.blocked.IsZero() {
+			s.Warnings = append(s.Warnings, reason.New("guests-unwatched", "cannot tell whether guests have crashed: %v", err))
+		}
+		s.Jobs, s.Displaced, s.Crashed, s.Relaxed = c.openJobs(), c.listDisplaced(), c.watch.list(), c.overrides.list()
 		for _, h := range c.sorted {
 			if h.shown != "" {
 				s.Hosts = append(s.Hosts, c.hostStatus(h))

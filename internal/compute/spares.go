@@ -23,7 +23,7 @@ func (c *Controller) spareView(h *host, inc recovery.Incident) (v recovery.Spare
 	}
 	for _, spare := range c.sorted {
 		if marks.Reserved(spare.flags()) && spare.Verdict.State == detect.Alive && spare.Hold.IsZero() &&
-			spare.incident == nil && !c.claimed[spare.Name] && c.canStandIn(spare, h) {
+			spare.incident == nil && spare.lock == nil && !c.claimed[spare.Name] && c.canStandIn(spare, h) {
 			v.Host = &spare.Host
 			break
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -17,7 +18,7 @@ import (
 // surveyCalls bounds the requests that one survey has open at once.
 const surveyCalls = 8
 
-// surveyor reads one failed host's servers. It runs off the loop, on values that the loop no longer changes.
+// surveyor reads one failed host's servers, or a job's. It runs off the loop, on values that the loop no longer changes.
 type surveyor struct {
 	cloud  Cloud
 	env    move.Env
@@ -29,17 +30,24 @@ type surveyor struct {
 	spare string
 	// enough, if set, says from the records alone that the rest can wait.
 	enough func(*move.Survey) bool
+	// policies replace those that Nova shows for some groups.
+	policies map[string]inventory.GroupSpec
 
 	mu sync.Mutex // guards sv's maps
 	sv *move.Survey
 }
 
-// run returns nil when the records showed nothing new.
-func (s *surveyor) run(ctx context.Context, host string) (*move.Survey, error) {
-	s.sv = &move.Survey{Host: host, Began: time.Now(), Newest: move.Floor(s.moves),
+func (s *surveyor) begin(host string) {
+	s.sv = &move.Survey{Host: host, Began: time.Now(), NewestFrom: map[string]int64{},
 		Records: map[string][]inventory.Migration{}, Servers: map[string]inventory.Server{}, Deleted: map[string]bool{},
 		Actions: map[string][]inventory.Action{}, Causes: map[string]string{}, Holders: map[string][]string{},
 		Runs: map[string]bool{}, Images: map[string]inventory.Image{}}
+}
+
+// run returns nil when the records showed nothing new.
+func (s *surveyor) run(ctx context.Context, host string) (*move.Survey, error) {
+	s.begin(host)
+	s.sv.Newest = move.Floor(s.moves)
 	records, err := s.cloud.Evacuations(ctx, host, s.sv.Newest)
 	if err != nil {
 		return nil, err
@@ -52,13 +60,17 @@ func (s *surveyor) run(ctx context.Context, host string) (*move.Survey, error) {
 	if s.enough != nil && s.enough(s.sv) {
 		return nil, nil
 	}
+	return s.finish(ctx)
+}
 
+// finish reads all that comes after the records.
+func (s *surveyor) finish(ctx context.Context) (*move.Survey, error) {
 	var groups []inventory.Group
 	var room sync.WaitGroup
 	if s.room {
 		room.Go(func() { s.sv.Room, groups, s.sv.RoomErr = s.readRoom(ctx) })
 	}
-	err = s.readServers(ctx)
+	err := s.readServers(ctx)
 	room.Wait()
 	if err != nil {
 		return nil, err
@@ -93,15 +105,17 @@ func put[V any](s *surveyor, m map[string]V, key string, value V) {
 	m[key] = value
 }
 
-func (s *surveyor) readServers(ctx context.Context) error {
-	listed, err := s.cloud.ServersOn(ctx, s.sv.Host)
-	if err != nil {
-		return err
+func (s *surveyor) readServers(ctx context.Context) (err error) {
+	var listed []inventory.Server
+	if s.sv.Host != "" && s.sv.Earlier == nil {
+		if listed, err = s.cloud.ServersOn(ctx, s.sv.Host); err != nil {
+			return err
+		}
 	}
 	var images, missing []string
 	for _, server := range listed {
 		s.sv.Servers[server.ID] = server
-		if s.env.NeedsImage(server) && !slices.Contains(images, server.ImageID) {
+		if s.env.Job == nil && s.env.NeedsImage(server) && !slices.Contains(images, server.ImageID) {
 			images = append(images, server.ImageID)
 		}
 	}
@@ -111,20 +125,13 @@ func (s *surveyor) readServers(ctx context.Context) error {
 			missing = append(missing, m.ServerID)
 		}
 	}
-	err = each(ctx, missing, func(ctx context.Context, id string) error {
-		server, err := s.cloud.Server(ctx, id)
-		switch {
-		case errors.Is(err, inventory.ErrNotFound):
-			put(s, s.sv.Deleted, id, true)
-		case err != nil:
-			return err
-		default:
-			put(s, s.sv.Servers, id, server)
-		}
-		return nil
-	})
+	found, err := readServers(ctx, s.cloud, missing)
 	if err != nil {
 		return err
+	}
+	maps.Copy(s.sv.Servers, found)
+	for _, id := range missing {
+		s.sv.Deleted[id] = found[id].ID == ""
 	}
 	s.readImages(ctx, images)
 	return each(ctx, s.moves, s.readDetails)
@@ -171,7 +178,7 @@ func (s *surveyor) readDetails(ctx context.Context, m move.Move) error {
 		return err
 	}
 	put(s, s.sv.Actions, id, actions)
-	i := slices.IndexFunc(actions, func(a inventory.Action) bool { return a.Name == string(move.Evacuate) })
+	i := slices.IndexFunc(actions, func(a inventory.Action) bool { return a.Name == m.Method.Action() })
 	switch {
 	case i >= 0 && q.Cause:
 		// The failure is a fact with or without its cause.
@@ -202,7 +209,7 @@ func (s *surveyor) readHolders(ctx context.Context, id, requestID string) {
 }
 
 func (s *surveyor) readRoom(ctx context.Context) (*move.Room, []inventory.Group, error) {
-	room := &move.Room{Groups: map[string]inventory.Group{}, Where: map[string]string{}}
+	room := &move.Room{Groups: map[string]inventory.Group{}, Members: map[string]inventory.Server{}}
 	var groups []inventory.Group
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() (err error) { groups, err = s.cloud.Groups(ctx); return err })
@@ -224,29 +231,56 @@ func (s *surveyor) readRoom(ctx context.Context) (*move.Room, []inventory.Group,
 	return room, groups, nil
 }
 
+// concerns reports that a server may be about to move.
+func (s *surveyor) concerns(id string) bool {
+	server, read := s.sv.Servers[id]
+	return read && (server.Host == s.sv.Host || s.env.Job != nil)
+}
+
 // readMembers finds where the other members of this host's hard groups are.
 func (s *surveyor) readMembers(ctx context.Context, groups []inventory.Group) error {
 	room := s.sv.Room
 	var elsewhere []string
 	for _, g := range groups {
-		if !g.Hard() || !slices.ContainsFunc(g.Members, func(id string) bool { return s.sv.Servers[id].Host == s.sv.Host }) {
+		if spec, ok := s.policies[g.ID]; ok {
+			g = g.Under(spec)
+		}
+		if s.env.Job != nil && s.env.Job.Group == g.ID {
+			g = g.Under(inventory.GroupSpec{Policy: g.Policy.Firm(), MaxPerHost: g.Spec().MaxPerHost})
+		}
+		if !g.Hard() || !slices.ContainsFunc(g.Members, s.concerns) {
 			continue
 		}
 		for _, id := range g.Members {
 			room.Groups[id] = g
 			if server, ok := s.sv.Servers[id]; ok {
-				room.Where[id] = server.Host
+				room.Members[id] = server
 			} else {
 				elsewhere = append(elsewhere, id)
 			}
 		}
 	}
-	return each(ctx, elsewhere, func(ctx context.Context, id string) error {
-		server, err := s.cloud.Server(ctx, id)
-		if err != nil && !errors.Is(err, inventory.ErrNotFound) {
-			return fmt.Errorf("read a member of a server group: %w", err)
+	found, err := readServers(ctx, s.cloud, elsewhere)
+	if err != nil {
+		return fmt.Errorf("read a member of a server group: %w", err)
+	}
+	maps.Copy(room.Members, found)
+	return nil
+}
+
+// readServers returns those of the servers that still exist.
+func readServers(ctx context.Context, cloud Cloud, ids []string) (map[string]inventory.Server, error) {
+	var mu sync.Mutex
+	servers := make(map[string]inventory.Server, len(ids))
+	return servers, each(ctx, ids, func(ctx context.Context, id string) error {
+		server, err := cloud.Server(ctx, id)
+		mu.Lock()
+		defer mu.Unlock()
+		if err == nil {
+			servers[id] = server
+		} else if !errors.Is(err, inventory.ErrNotFound) {
+			return err
 		}
-		put(s, room.Where, id, server.Host)
 		return nil
 	})
 }

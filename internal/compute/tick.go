@@ -49,11 +49,19 @@ func (c *Controller) tick(now time.Time) {
 			}
 			c.sendAll(now, ch.host, ch.commands)
 		}
+		if c.layout != nil && !stale {
+			c.tendLocks(now)
+			c.runJobs(now, changes)
+			c.tendOverrides(now)
+			c.watchGuests(now)
+			c.keepUp(now)
+		}
 	}
 	c.urgent = false
 	for _, h := range c.sorted {
 		c.readPower(now, h)
 		c.surveyIfDue(now, h)
+		c.checkBlip(now, h)
 		c.show(now, h)
 		c.urgent = c.urgent || h.imminent(now)
 	}
@@ -130,7 +138,7 @@ func (c *Controller) track(env move.Env, h *host) {
 	if h.incident == nil {
 		h.unopened = move.Track(env, nil, h.survey, time.Time{})
 		if h.outage != nil && !h.Dark() {
-			h.unopened = move.Recall(h.unopened, h.survey, h.outage.lastBeat)
+			h.unopened = move.Recall(h.unopened, h.survey, h.outage.lastBeat, h.outage.booted)
 		}
 		if !recovery.Matters(h.unopened, 0) {
 			h.outage = nil
@@ -160,6 +168,10 @@ func (c *Controller) incidentOf(now time.Time, h *host) (inc recovery.Incident, 
 			began = h.outage.began
 		}
 		inc = recovery.Open(now, began, h.Name, reason.New("fell-silent", "last sign of life"))
+		if h.outage != nil && !h.outage.rebooted.IsZero() {
+			inc = recovery.Open(now, began, h.Name, reason.New("rebooted", "the host has rebooted"))
+			inc.SilentAt = h.outage.rebooted
+		}
 		inc.Servers = append(inc.Servers, h.unopened...)
 	default:
 		return inc, false
@@ -185,6 +197,9 @@ func (c *Controller) view(now time.Time, h *host, inc recovery.Incident) recover
 		Dialect: c.settings.Policy.Dialect, Started: c.started, Spare: c.spareView(h, inc), RecentFences: len(c.fenceStarts),
 		Blocked: c.blocked, Frozen: c.frozen(now, h), DryRun: c.dryRun,
 		FenceErr: h.fencing.err, ServiceErr: h.updating.err, PowerOnErr: h.switching.err, WithdrawErr: h.withdrawing.err, SurveyErr: h.surveying.err,
+	}
+	if h.locked() {
+		v.Lock = h.lock.Marker()
 	}
 	if h.survey != nil {
 		v.Surveyed, v.SurveyEnded, v.SurveyErr = h.survey.Began, h.surveyEnded, cmp.Or(v.SurveyErr, h.survey.RoomErr)

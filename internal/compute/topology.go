@@ -32,7 +32,9 @@ type layout struct {
 	hostOf     map[string]string   // by provider ID
 	pools      map[string][]string // by host
 	tagged     map[string]bool     // the hosts of tagged aggregates
-	self       string              // the host that runs Lifeboat, if any
+	places     map[string]move.Place
+	domains    map[string]bool
+	self       string // the host that runs Lifeboat, if any
 	problems   []reason.Reason
 }
 
@@ -94,6 +96,7 @@ func (c *Controller) arrange() {
 		h.setFencer(fencers[h.Name])
 	}
 	c.readAggregates(l)
+	c.findPlaces(l)
 	c.chooseAddresses(l, extra, senders)
 	c.layout = l
 }

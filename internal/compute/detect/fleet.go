@@ -25,16 +25,18 @@ type fleet struct {
 	// senders counts the hosts that lately sent heartbeat packets, and stopped those that no longer do.
 	senders, stopped int
 	downIn           map[*Domain]int
+	reach            []reach // by vital network
 }
 
 // Assess sets each host's Verdict. It takes the holds that the caller knows of,
 // and returns them with those that the evidence adds.
 func Assess(now time.Time, hosts []*Host, holds []reason.Reason, p Policy) []reason.Reason {
-	f := fleet{now: now, policy: p, pace: typicalPace(hosts), downIn: map[*Domain]int{}}
+	f := fleet{now: now, policy: p, pace: typicalPace(hosts), downIn: map[*Domain]int{}, reach: make([]reach, len(p.Vital.Networks))}
 	var total, down int
 	for _, h := range hosts {
 		h.read(now, f.pace)
 		f.add(h)
+		f.countReach(h)
 		// Hosts that an admin took out say nothing about the cloud's health.
 		if h.Heartbeat.Known && !h.Parked && !h.Unprotected {
 			total++

@@ -27,6 +27,8 @@ type Host struct {
 	Parked bool
 	// Recovering means that a fence of the host was begun, by this process or another.
 	Recovering bool
+	// Doomed means that a host which is cut off has been drained as far as it can be.
+	Doomed bool
 	// Hold, when set, keeps this host from being declared failed.
 	Hold reason.Reason
 
@@ -39,6 +41,7 @@ type Host struct {
 	steady    time.Time
 	unbroken  time.Time // since when it has not been dark
 	offAt     time.Time
+	cutSince  time.Time // since when it alone has been silent on a vital network
 	// watchedFrom is the first assessment; darkFrom and darkAt bound the latest silence of every probe.
 	watchedFrom, darkFrom, darkAt time.Time
 }
@@ -72,6 +75,8 @@ type Verdict struct {
 	Due time.Time
 	// Off means that the host's fence device reads off, and can be believed.
 	Off bool
+	// Cut means that it lives, but is silent on a vital network; CutOff, that it alone has been for long enough.
+	Cut, CutOff bool
 }
 
 // signs is the witnesses' present word on a host.

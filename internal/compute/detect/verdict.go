@@ -9,6 +9,7 @@ import (
 func (f *fleet) judge(h *Host) Verdict {
 	s := h.signs
 	if !h.Heartbeat.Known {
+		h.cutSince = time.Time{}
 		return Verdict{State: Unknown, Reason: NoRow()}
 	}
 	v := Verdict{State: Alive}
@@ -27,6 +28,7 @@ func (f *fleet) judge(h *Host) Verdict {
 		v.Reason = reason.New("probe-silent", "an address does not answer probes, but nova-compute reports").
 			Fix("check the network between Lifeboat and the host; until then a failure may take longer to detect")
 	}
+	f.judgeVital(h, &v)
 	return v
 }
 

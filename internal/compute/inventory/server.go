@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -87,6 +88,9 @@ const (
 	SoftAntiAffinity GroupPolicy = "soft-anti-affinity"
 )
 
+// Firm returns the hard policy that a soft one approaches.
+func (p GroupPolicy) Firm() GroupPolicy { return GroupPolicy(strings.TrimPrefix(string(p), "soft-")) }
+
 // Group is a server group.
 type Group struct {
 	ID         string
@@ -104,6 +108,29 @@ type GroupSpec struct {
 	Policy GroupPolicy `json:"policy"`
 	// MaxPerHost is zero when the group has no such rule.
 	MaxPerHost int `json:"max_server_per_host,omitempty"`
+}
+
+// Limit is how many members a host should have, under either anti-affinity.
+func (s GroupSpec) Limit() int {
+	if s.Policy != AntiAffinity {
+		return 1
+	}
+	return max(s.MaxPerHost, 1)
+}
+
+// Spec returns what can be changed. Nova shows no rule and a rule of one alike.
+func (g Group) Spec() GroupSpec {
+	spec := GroupSpec{Name: g.Name, Policy: g.Policy}
+	if g.Policy == AntiAffinity && g.MaxPerHost > 1 {
+		spec.MaxPerHost = g.MaxPerHost
+	}
+	return spec
+}
+
+// Under returns the group as it would be with the policy and rule of a spec.
+func (g Group) Under(s GroupSpec) Group {
+	g.Policy, g.MaxPerHost = s.Policy, s.Limit()
+	return g
 }
 
 // Hard reports whether Nova refuses a move that breaks the policy.

@@ -15,4 +15,15 @@ type Displaced struct {
 	Since    time.Time `json:"since"`
 	// Why says what its return waits for.
 	Why reason.Reason `json:"why,omitzero"`
+	// Failures counts the returns that Nova failed, and NotBefore is when the next may be tried.
+	Failures  int       `json:"failures,omitempty"`
+	NotBefore time.Time `json:"not_before,omitzero"`
+}
+
+// Failed returns the record after a return that Nova could not carry out. A migration disturbs the guest, so the wait is long.
+func (d Displaced) Failed(now time.Time, why reason.Reason) Displaced {
+	wait := min(10*time.Minute<<min(d.Failures, 8), 24*time.Hour)
+	d.Failures, d.NotBefore = d.Failures+1, now.Add(wait)
+	d.Why = reason.New("return-failed", "its return is tried again after %s: %s", wait, why.Text)
+	return d
 }

@@ -94,12 +94,14 @@ const (
 
 // Job is the stored record of one piece of planned work.
 type Job struct {
-	ID      string    `json:"id"`
-	Kind    Kind      `json:"kind"`
-	Subject string    `json:"subject,omitempty"`
-	By      string    `json:"by"`
-	Opened  time.Time `json:"opened"`
-	Closed  time.Time `json:"closed,omitzero"`
+	ID      string `json:"id"`
+	Kind    Kind   `json:"kind"`
+	Subject string `json:"subject,omitempty"`
+	// Group is the ID of the one that a Heal is for.
+	Group  string    `json:"group,omitempty"`
+	By     string    `json:"by"`
+	Opened time.Time `json:"opened"`
+	Closed time.Time `json:"closed,omitzero"`
 	Options
 	CancelledBy string `json:"cancelled_by,omitempty"`
 	// Why says what an open job waits for, if anything, and how a closed one ended.

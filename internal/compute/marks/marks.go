@@ -3,6 +3,7 @@
 package marks
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -90,6 +91,44 @@ func (d Dialect) Lookup(key func(Dialect) string, fields ...map[string]string) s
 	}
 	return ""
 }
+
+// The keys by which a server or its flavor says what it wants, and an aggregate that it is a fault domain.
+const (
+	restartCrashedKey = "lifeboat:restart_crashed"
+	recoveryActionKey = "lifeboat:recovery_action"
+	faultDomainKey    = "lifeboat:fault_domain"
+)
+
+func setting(s inventory.Server, key string) string {
+	return strings.ToLower(cmp.Or(strings.TrimSpace(s.Metadata[key]), strings.TrimSpace(s.Flavor.Specs[key])))
+}
+
+// StaysStopped reports that a server which goes down is not to be started again.
+func StaysStopped(s inventory.Server) bool {
+	return strings.Contains(setting(s, recoveryActionKey), "stop")
+}
+
+// RestartsCrashed reports that a server's guest is to be restarted when it crashes. All is the cloud's default.
+func RestartsCrashed(s inventory.Server, all bool) bool {
+	if word := setting(s, restartCrashedKey); word != "" {
+		all = slices.Contains(affirmations, word)
+	}
+	return all && !StaysStopped(s)
+}
+
+// FaultDomain returns the domain that an aggregate stands for, if any.
+func FaultDomain(a inventory.Aggregate) string {
+	switch name := strings.TrimSpace(a.Metadata[faultDomainKey]); {
+	case slices.Contains(affirmations, strings.ToLower(name)) && name != "1":
+		return a.Name
+	case slices.Contains(negations, strings.ToLower(name)):
+		return ""
+	default:
+		return name
+	}
+}
+
+var affirmations = []string{"true", "yes", "on", "1"}
 
 var negations = []string{"no", "not", "non", "never", "un", "false", "off"}
 

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,14 +25,40 @@ type Env struct {
 	TaggedHosts map[string]bool
 	// Pools maps a host to the shared-storage aggregates that it is in.
 	Pools map[string][]string
-	// Host says what is known of a destination.
+	// Places says where each host stands, and Domains which fault domains exist.
+	Places  map[string]Place
+	Domains map[string]bool
+	// Displaced returns the home of a server that is known to be away from it.
+	Displaced func(serverID string) string
+	// Host says what is known of a host.
 	Host func(name string) HostState
+	// Override says how a group's policy stands.
+	Override func(groupID string) Override
+	// CannotRelax says why no policy can be set aside.
+	CannotRelax reason.Reason
+	// Job is nil in a recovery.
+	Job *Job
 }
 
-// HostState is what the mover needs to know of a destination that may have failed.
+// Place is where a host stands. Kind is equal for hosts in the same aggregates.
+type Place struct{ Zone, Domain, Kind string }
+
+// Override is how far the setting aside of a group's policy has come.
+type Override int
+
+// Under Unsure, Nova may be applying either policy.
+const (
+	InForce Override = iota
+	Unsure
+	SetAside
+)
+
+// HostState is what the mover needs to know of a host that may have failed.
 type HostState struct {
 	// Dark means that no witness speaks for it.
 	Dark bool
+	// Reports means that nova-compute does, and Recovering that the host has an incident.
+	Reports, Recovering bool
 	// FencedAt is set while it is proven stopped.
 	FencedAt time.Time
 	// OutSince is when it was first fenced, if it is still forced down.
@@ -59,6 +86,9 @@ func (e Env) describe(m *Move, s inventory.Server) {
 	m.Name, m.Priority = s.Name, defaultPriority
 	if n, err := strconv.Atoi(e.Dialect.Lookup(func(d marks.Dialect) string { return d.Priority }, s.Metadata, s.Flavor.Specs)); err == nil {
 		m.Priority = min(max(n, 1), 1000)
+	}
+	if m.Home == "" {
+		m.Home = cmp.Or(e.Displaced(s.ID), e.Places[s.Host].Domain)
 	}
 	m.RestartGroup = e.Dialect.Lookup(func(d marks.Dialect) string { return d.RestartGroup }, s.Metadata, s.Flavor.Specs)
 }
@@ -90,6 +120,8 @@ func hasPrefix(task string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(task, p) })
 }
 
+var staysStopped = reason.New("recovery-action", "its recovery action is to leave it stopped")
+
 // obstacle says why a server at rest cannot move. The status is Queued if nothing does.
 func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Reason) {
 	if status, why := e.unselected(s, sv); status != Queued {
@@ -108,6 +140,10 @@ func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Re
 		return Left, reason.New("was-in-error", "it was in ERROR and not running")
 	case s.State == inventory.Stopped && !e.Policy.MoveStopped:
 		return Left, reason.New("stopped", "it is stopped, and Nova would boot it to move it")
+	case marks.StaysStopped(s) && !e.Policy.MoveStopped:
+		return Left, staysStopped
+	case e.Policy.InPlace:
+		return Left, reason.New("in-place", "reboot_migration is off, so it waits for its host")
 	case s.Flavor.Specs["hw:tpm_version"] != "":
 		return Left, reason.New("vtpm", "Nova cannot evacuate a server with a vTPM")
 	case hasPrefix(s.Task, "migrating", "resize"):
@@ -131,6 +167,8 @@ func (e Env) classify(m *Move, s inventory.Server, sv *Survey) {
 	case e.Policy.MoveStopped && s.Task == "powering-off":
 		// It is finished after the move. Our own request wipes the task, so that proves nothing.
 		m.WasRunning, t.StopAsked = false, true
+	case marks.StaysStopped(s):
+		m.WasRunning = false
 	case s.State == inventory.Stopped:
 		t.StopAsked = false
 	case s.State == inventory.Active && !t.StopAsked:

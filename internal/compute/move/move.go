@@ -3,7 +3,10 @@
 package move
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"lifeboat/internal/compute/placement"
@@ -102,6 +105,21 @@ type Tracking struct {
 	StopAsked bool `json:"stop_asked,omitempty"`
 	// Unlocks counts the requests to remove another tool's lock.
 	Unlocks int `json:"unlocks,omitempty"`
+	// Booted is set, on Nova's clock, when all that is known of that outage is the boot that ended it.
+	Booted time.Time `json:"booted,omitzero"`
+	// Away means that its home domain had no room at the latest request.
+	Away bool `json:"away,omitempty"`
+	// Unplaced counts the requests for which Nova found no valid host, and Kept those of them that were Away.
+	Unplaced int `json:"unplaced,omitempty"`
+	Kept     int `json:"kept,omitempty"`
+	// Relax is the group whose policy must be set aside for the move, as of RelaxAt.
+	Relax   string    `json:"relax,omitempty"`
+	RelaxAt time.Time `json:"relax_at,omitzero"`
+	// AnsweredAt is when Nova accepted the latest migration, and Record is its record of it.
+	AnsweredAt time.Time `json:"answered_at,omitzero"`
+	Record     int64     `json:"record,omitempty"`
+	// Aborted means that Nova was asked to give the migration up.
+	Aborted bool `json:"aborted,omitempty"`
 	// Settled means that the host is back and nothing more will be done for the server.
 	Settled bool `json:"settled,omitempty"`
 }
@@ -157,6 +175,29 @@ func (m Move) Unfinished() bool {
 	return true
 }
 
+// relaxAskLasts lets a request to relax a policy lapse, when its move is held up.
+const relaxAskLasts = 30 * time.Second
+
+// Relaxes returns the group whose policy the move needs set aside just now, if any.
+// Nova checks the policy again at the destination, so that lasts until the move ends or is stuck.
+func (m Move) Relaxes(now time.Time, timeout time.Duration) string {
+	if t := m.Tracking; m.Status == Queued && now.Sub(t.RelaxAt) < relaxAskLasts || m.Status == Moving && now.Sub(t.SentAt) <= timeout {
+		return t.Relax
+	}
+	return ""
+}
+
+// Outcome counts moves by status, such as "9 moved, 1 restarted".
+func Outcome(moves []Move) string {
+	var parts []string
+	for _, s := range []Status{Moved, Restarted, Moving, Stopping, Restarting, Queued, Waiting, Failed, Stopped, Left, Deleted} {
+		if n := Count(moves, Is(s)); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, s))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
 // Count counts the moves that match.
 func Count(moves []Move, match func(Move) bool) int {
 	n := 0
@@ -176,6 +217,8 @@ type Command struct {
 	Verb     Verb
 	ServerID string
 	Dest     string
+	// Record is the migration to abort.
+	Record int64
 	// Sent tells this request from a later one for the same server.
 	Sent time.Time
 }
@@ -183,7 +226,7 @@ type Command struct {
 // Verb is what a Command asks.
 type Verb string
 
-// The verbs. Only Evacuate is unsafe to repeat.
+// The verbs. Only Evacuate is unsafe to repeat: Nova refuses a migration while one is under way.
 const (
 	Evacuate   Verb = "evacuate"
 	Start      Verb = "start"
@@ -196,3 +239,11 @@ const (
 	Confirm     Verb = "confirm"
 	Abort       Verb = "abort"
 )
+
+// Moves reports that the verb takes a server to another host.
+func (v Verb) Moves() bool { return v == Evacuate || v == LiveMigrate || v == ColdMigrate }
+
+// Action returns Nova's name for a move in a server's actions.
+func (v Verb) Action() string {
+	return cmp.Or(map[Verb]string{LiveMigrate: "live-migration", ColdMigrate: "migrate"}[v], string(Evacuate))
+}

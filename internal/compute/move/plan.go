@@ -11,7 +11,7 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// Source is the moves from one failed host, with its latest survey.
+// Source is the moves from one failed host, or of one job, with its latest survey.
 type Source struct {
 	Moves  []Move
 	Survey *Survey // nil before the first
@@ -27,7 +27,7 @@ var inLine = reason.New("queued", "waiting for its turn")
 type planner struct {
 	Env
 	sv     *Survey
-	zone   string
+	moves  []Move
 	room   *placement.Room
 	flying int
 	target string
@@ -37,6 +37,11 @@ type planner struct {
 	// turn is the source's first server that is moving or queued.
 	turn *Move
 	busy map[string]bool // hard groups that have a member on its way
+	// bound holds the hosts to which affinity groups are on their way, and led the groups whose room is claimed whole.
+	bound map[string]string
+	led   map[string]bool
+	// landed holds the hosts that a forecast has given to servers.
+	landed map[string]string
 	// rivals are the queued servers of other hosts that have not been given their room yet.
 	rivals []rival
 	// peers holds the highest priority queued on each other host.
@@ -50,11 +55,16 @@ type rival struct {
 	survey *Survey
 }
 
+func newPlanner(e Env, src Source, hosts []placement.Host) *planner {
+	return &planner{Env: e, sv: src.Survey, moves: slices.Clone(src.Moves), target: src.Target, room: placement.NewRoom(hosts),
+		busy: map[string]bool{}, bound: map[string]string{}, led: map[string]bool{}}
+}
+
 // Plan decides, from a survey with Room, which of a source's servers can move,
 // and if the source is sending, returns the requests for those whose turn it is.
-// Hosts are those that Nova would schedule to; zone is the source's.
-func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Source) ([]Move, []Command) {
-	p := planner{Env: e, sv: src.Survey, zone: zone, target: src.Target, room: placement.NewRoom(hosts), busy: map[string]bool{}}
+// Hosts are those that Nova would schedule to.
+func Plan(e Env, src Source, hosts []placement.Host, others []Source) ([]Move, []Command) {
+	p := newPlanner(e, src, hosts)
 	p.account(src)
 	p.own = p.flying
 	lowest := math.MaxInt
@@ -70,10 +80,8 @@ func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Sourc
 	}
 	slices.SortStableFunc(p.rivals, func(a, b rival) int { return cmp.Compare(b.Priority, a.Priority) })
 
-	moves := slices.Clone(src.Moves)
 	var commands []Command
-	for i := range moves {
-		m := &moves[i]
+	for _, m := range p.order() {
 		s, read := p.sv.Servers[m.ServerID]
 		if read && !m.Tracking.Settled && (m.Movable() || m.Status == Failed) {
 			if c, send := p.plan(m, s, src.Sending); send {
@@ -84,7 +92,20 @@ func Plan(e Env, src Source, zone string, hosts []placement.Host, others []Sourc
 			p.turn = m
 		}
 	}
-	return moves, commands
+	return p.moves, commands
+}
+
+// order puts first the members of affinity groups that have begun to move: only one host will do for them.
+func (p *planner) order() []*Move {
+	var first, rest []*Move
+	for i := range p.moves {
+		if m := &p.moves[i]; m.Movable() && p.follows(m.ServerID) {
+			first = append(first, m)
+		} else {
+			rest = append(rest, m)
+		}
+	}
+	return append(first, rest...)
 }
 
 // account notes the moves that the survey's room and groups may not show.
@@ -94,19 +115,25 @@ func (p *planner) account(src Source) {
 		if m.Status == Moving {
 			if group, ok := p.sv.Room.Groups[m.ServerID]; ok {
 				p.busy[group.ID] = true
+				if group.Policy == inventory.Affinity && m.Dest != "" {
+					p.bound[group.ID] = m.Dest
+				}
 			}
 			if !p.Policy.TakesTurn(m, p.Now) {
 				continue
 			}
-			p.flying++
+			// Planned work takes no turn from a recovery.
+			if m.From == "" || p.Job != nil {
+				p.flying++
+			}
 		} else if m.Status != Moved && m.Status != Stopping {
 			continue
 		}
-		if group, ok := p.sv.Room.Groups[m.ServerID]; ok && p.sv.Room.Where[m.ServerID] != m.Dest {
+		if group, ok := p.sv.Room.Groups[m.ServerID]; ok && p.sv.Room.Members[m.ServerID].Host != m.Dest {
 			p.busy[group.ID] = p.busy[group.ID] || m.Since.After(p.sv.At)
 		}
 		if src.Survey != nil && (t.ClaimedAt.IsZero() || t.ClaimedAt.After(p.sv.At)) {
-			if s, ok := src.Survey.Servers[m.ServerID]; ok {
+			if s, ok := src.Survey.sized(m.ServerID); ok {
 				p.room.Claim(placement.NeedOf(s), m.Dest)
 			}
 		}
@@ -127,47 +154,6 @@ func (p *planner) addRivals(src Source, above int) {
 	}
 }
 
-// need adds the rules of groups and storage to what the flavor asks.
-func (p *planner) need(m Move, s inventory.Server, room *Room) placement.Need {
-	n := placement.NeedOf(s)
-	n.Near, n.Tried = p.zone, m.Tracking.Tried
-	if pools := p.Pools[s.Host]; hasDiskOnHost(s) && !p.allShared() && len(pools) > 0 {
-		n.Within = func(host string) bool {
-			return slices.ContainsFunc(p.Pools[host], func(pool string) bool { return slices.Contains(pools, pool) })
-		}
-	}
-	if room == nil || !room.Groups[s.ID].Hard() {
-		return n
-	}
-	group := room.Groups[s.ID]
-	members := map[string]int{}
-	for _, id := range group.Members {
-		if host := room.Where[id]; id != s.ID && host != "" {
-			members[host]++
-		}
-	}
-	if group.Policy == inventory.Affinity {
-		n.Group = func(host string) bool { return members[host] > 0 }
-	} else {
-		n.Group = func(host string) bool { return members[host] < group.MaxPerHost }
-	}
-	return n
-}
-
-func (p *planner) fit(m Move, s inventory.Server) (placement.Need, placement.Fit) {
-	need := p.need(m, s, p.sv.Room)
-	if m.Attempts == 0 {
-		need.Target = p.target
-	}
-	fit := p.room.Fit(need)
-	// Hosts that keep its disk come first, even for a server that may lose it.
-	if fit.Hosts == 0 && need.Within != nil && p.optedIn(s, p.sv.Images[s.ImageID]) {
-		need.Within = nil
-		fit = p.room.Fit(need)
-	}
-	return need, fit
-}
-
 func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool) {
 	t := &m.Tracking
 	if sending && p.flying >= p.Policy.Parallel {
@@ -186,8 +172,15 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 			p.room.Claim(need, fit.Dest)
 		}
 	}
-	need, fit := p.fit(*m, s)
 	group, grouped := p.sv.Room.Groups[s.ID]
+	if p.led[group.ID] && m.Movable() {
+		m.set(p.Now, Queued, groupTurn(group))
+		return Command{}, false
+	}
+	fit := p.fit(*m, s)
+	if !fit.relax {
+		t.Relax, t.RelaxAt = "", time.Time{}
+	}
 	switch early := p.Now.Before(t.NotBefore); {
 	case m.Status == Failed && fit.Hosts <= t.Fits:
 		return Command{}, false
@@ -201,7 +194,10 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		return Command{}, false
 	}
 	// Whether it goes now or later, less important servers must leave it room.
-	p.room.Claim(need, fit.Dest)
+	p.room.Claim(fit.need, fit.Dest)
+	if fit.leads {
+		p.led[group.ID] = true
+	}
 	switch {
 	case !p.behind.IsZero():
 		m.Reason = p.behind
@@ -212,7 +208,7 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 	case !p.fenced(t.Undelivered, p.Now):
 		m.Reason = reason.New("undelivered", "its last destination must be fenced again, or it could still carry out the old request")
 	case grouped && p.busy[group.ID]:
-		m.Reason = reason.New("group-turn", "another member of its group %s is moving", group.Name)
+		m.Reason = groupTurn(group)
 	case p.Policy.Ordered && p.turn != nil && (m.RestartGroup == "" || m.RestartGroup != p.turn.RestartGroup):
 		p.behind = reason.New("queued", "restarts are ordered, and %s goes first", p.turn.Name)
 		m.Reason = p.behind
@@ -222,14 +218,26 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 	case !p.room.Safe():
 		p.behind = reason.New("scarce", "room is scarce, so more important servers are placed first")
 		m.Reason = p.behind
+	case fit.relax && (t.Relax != group.ID || p.Override(group.ID) != SetAside):
+		p.busy[group.ID] = true
+		if t.Relax = group.ID; p.Now.Sub(t.RelaxAt) > relaxAskLasts/3 {
+			t.RelaxAt = p.Now
+		}
+		m.Reason = reason.New("relaxing", "the %s policy of its group %s is being set aside for this move", group.Policy, group.Name)
 	default:
 		p.flying, p.own, p.lastSent = p.flying+1, p.own+1, p.Now
 		if grouped {
 			p.busy[group.ID] = true
 		}
-		return p.send(m, s, fit), true
+		return p.send(m, s, fit.Fit), true
 	}
 	return Command{}, false
+}
+
+const codeGroupTurn = "group-turn"
+
+func groupTurn(g inventory.Group) reason.Reason {
+	return reason.New(codeGroupTurn, "another member of its group %s is moving", g.Name)
 }
 
 // share is how many moves this host may have in flight, so that a large host
@@ -246,13 +254,17 @@ func (p *planner) share(priority int) int {
 
 func (p *planner) send(m *Move, s inventory.Server, fit placement.Fit) Command {
 	t := &m.Tracking
-	if t.Abandoned == 0 {
+	verb, why := Evacuate, reason.New("evacuating", "evacuating to %s", cmp.Or(fit.Dest, "a host of Nova's choice"))
+	if p.Job != nil {
+		verb, why = m.Method, migrating(m.Method, fit.Dest)
+		t.Base, t.Record, t.AnsweredAt, t.BusySince, t.NotBefore = p.sv.NewestFrom[m.From], 0, time.Time{}, time.Time{}, time.Time{}
+	} else if t.Abandoned == 0 {
 		t.Base = p.sv.Newest
 	}
 	t.Seen = len(p.sv.records(*m))
 	t.SentAt, t.Accepted, t.ClaimedAt, t.ReadAt, t.Fits = p.Now, false, time.Time{}, cmp.Or(t.ReadAt, s.UpdatedAt), fit.Hosts
 	m.Attempts++
-	m.Dest = fit.Dest
-	m.set(p.Now, Moving, reason.New("evacuating", "evacuating to %s", cmp.Or(fit.Dest, "a host of Nova's choice")))
-	return Command{Verb: Evacuate, ServerID: m.ServerID, Dest: fit.Dest, Sent: p.Now}
+	m.Dest, t.Away = fit.Dest, fit.Away
+	m.set(p.Now, Moving, why)
+	return Command{Verb: verb, ServerID: m.ServerID, Dest: fit.Dest, Sent: p.Now}
 }

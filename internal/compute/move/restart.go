@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/reason"
 )
 
@@ -16,7 +17,7 @@ const (
 
 // Settle returns the requests that give servers their owners' intended state:
 // a stop that a move overtook, and, if the host is back, a start for each
-// server that ran on it and did not leave.
+// server that ran on it and did not leave. For a job, it returns those that end its moves.
 func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
 	moves = slices.Clone(moves)
 	var commands []Command
@@ -30,7 +31,10 @@ func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
 		}
 		var verb Verb
 		switch {
-		case !read || !m.Unfinished() || m.Status == Moving:
+		case !read || !m.Unfinished():
+		case e.Job != nil:
+			verb = e.tend(m, s, sv)
+		case m.Status == Moving:
 		case m.Status == Stopping:
 			verb = e.stop(m, s, sv)
 		case back:
@@ -39,8 +43,10 @@ func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
 		if verb != "" {
 			t := &m.Tracking
 			t.Nudges++
-			t.SentAt, t.NotBefore = e.Now, e.Now.Add(nudgeWait)
-			commands = append(commands, Command{Verb: verb, ServerID: m.ServerID, Sent: e.Now})
+			if t.NotBefore = e.Now.Add(nudgeWait); m.Status != Moving {
+				t.SentAt = e.Now
+			}
+			commands = append(commands, Command{Verb: verb, ServerID: m.ServerID, Record: t.Record, Sent: e.Now})
 		}
 	}
 	return moves, commands
@@ -49,11 +55,11 @@ func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
 // Recall returns the moves of a host that was first surveyed after its return,
 // when Nova may already have marked its dead guests as stopped. Settle tells
 // those from the rest by their actions.
-func Recall(moves []Move, sv *Survey, lastBeat time.Time) []Move {
+func Recall(moves []Move, sv *Survey, lastBeat, booted time.Time) []Move {
 	moves = slices.Clone(moves)
 	for i := range moves {
-		if m, s := &moves[i], sv.Servers[moves[i].ServerID]; s.State == inventory.Stopped && s.UpdatedAt.After(lastBeat) {
-			m.WasRunning, m.Tracking.StoppedAfter = true, lastBeat
+		if m, s := &moves[i], sv.Servers[moves[i].ServerID]; s.State == inventory.Stopped && s.UpdatedAt.After(lastBeat) && !marks.StaysStopped(s) {
+			m.WasRunning, m.Tracking.StoppedAfter, m.Tracking.Booted = true, lastBeat, booted
 		}
 	}
 	return moves
@@ -65,18 +71,12 @@ func (e Env) settle(m *Move, status Status, why reason.Reason) {
 }
 
 func (e Env) stop(m *Move, s inventory.Server, sv *Survey) Verb {
-	t := m.Tracking
-	switch {
-	case s.State != inventory.Active && s.Host == sv.Host:
+	if s.State != inventory.Active && s.Host == sv.Host {
 		e.settle(m, Left, reason.New("stopped", "its owner stopped it"))
-	case s.Task != "" && e.Now.Sub(m.Since) < e.Policy.Timeout, t.Nudges > 0 && e.Now.Before(t.NotBefore):
-	case t.Nudges >= maxNudges || s.Task != "":
-		e.settle(m, Failed, reason.New("stop-failed", "it runs on %s though its owner asked for a stop: %s", s.Host, m.Reason.Text).
-			Fix("run `openstack server stop SERVER`"))
-	default:
-		return Stop
+		return ""
 	}
-	return ""
+	return e.nudge(m, s, Stop, reason.New(codeStopFailed, "it runs on %s though its owner asked for a stop: %s", s.Host, m.Reason.Text).
+		Fix("run `openstack server stop SERVER`"))
 }
 
 func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
@@ -104,11 +104,14 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 		}
 	case s.State != inventory.Active && s.State != inventory.Stopped && s.State != inventory.Error:
 		e.settle(m, Left, reason.New("state", "it is %s", s.State))
-	case ownerStopped(actions) && s.State != inventory.Active:
+	case OwnerStopped(actions) && s.State != inventory.Active:
 		e.settle(m, Left, reason.New("stopped", "its owner stopped it"))
 	case !nudged && !t.StoppedAfter.IsZero() && (len(actions) == 0 || actions[0].Name != string(Stop) || actions[0].At.Before(t.StoppedAfter)):
 		m.WasRunning = false
 		e.settle(m, Left, reason.New("stopped", "it was stopped before its host failed"))
+	case !nudged && !t.Booted.IsZero() && !LostToBoot(actions, t.Booted):
+		m.WasRunning = false
+		e.settle(m, Left, reason.New("stopped", "it went down on its own, not with its host"))
 	case nudged && e.Now.Before(t.NotBefore):
 	case nudged && t.Nudges >= maxNudges:
 		e.settle(m, Failed, reason.New("restart-failed", "it is %s after %d tries to restart it: %s", s.State, maxNudges, m.Reason.Text).
@@ -136,20 +139,4 @@ func (e Env) await(m *Move, what string) {
 		e.settle(m, Failed, reason.New("restart-failed", "its host has returned, but after %s %s", e.Policy.Timeout, what).
 			Fix("if it does not run, run `openstack server set --state error SERVER`, then hard reboot it"))
 	}
-}
-
-// ownerStopped reports that a user's stop is the last word on whether the
-// server should run. Nova's own stop, after it finds a guest gone, is not.
-func ownerStopped(actions []inventory.Action) bool {
-	for _, a := range actions {
-		switch a.Name {
-		case string(Stop):
-			if a.ByUser {
-				return true
-			}
-		case string(Start), string(HardReboot), "create", "unshelve", "restore", "resume", "unpause", "unrescue":
-			return false
-		}
-	}
-	return false
 }

@@ -7,7 +7,7 @@ import (
 	"lifeboat/internal/compute/inventory"
 )
 
-// Survey is one reading of a host's servers. Records are read before all else,
+// Survey is one reading of a host's servers, or of a job's. Records are read before all else,
 // so whatever they show, the rest shows too.
 type Survey struct {
 	Host  string
@@ -17,10 +17,14 @@ type Survey struct {
 	Records map[string][]inventory.Migration
 	// Newest is the highest record ID that exists.
 	Newest int64
+	// NewestFrom takes its place in a job, whose records are migrations from several sources.
+	NewestFrom map[string]int64
 
 	// Servers holds those on Host, and those of its moves that are elsewhere now.
 	Servers map[string]inventory.Server
 	Deleted map[string]bool
+	// Earlier is set when only some servers were read. It holds the rest as they were, for their size alone.
+	Earlier map[string]inventory.Server
 	// The rest is filled only for the servers that Ask names.
 	Actions map[string][]inventory.Action
 	Causes  map[string]string
@@ -43,9 +47,18 @@ type Survey struct {
 type Room struct {
 	// Providers is nil when Placement may not be read.
 	Providers map[string]inventory.Provider // by host
-	// Groups holds the hard group of each server that has one, and Where their members' hosts.
-	Groups map[string]inventory.Group
-	Where  map[string]string
+	// Groups holds the hard group of each server that has one, and Members the servers of those groups.
+	Groups  map[string]inventory.Group
+	Members map[string]inventory.Server
+}
+
+// sized returns a server as it was last read.
+func (s *Survey) sized(id string) (inventory.Server, bool) {
+	if server, ok := s.Servers[id]; ok {
+		return server, true
+	}
+	server, ok := s.Earlier[id]
+	return server, ok
 }
 
 // Floor returns the migration ID up to which no record matters to the moves.
@@ -103,6 +116,9 @@ func (s *Survey) Ask(m Move, back bool) Question {
 	switch {
 	case !ok || !m.Unfinished():
 		return Question{}
+	case m.From != "":
+		failed := m.Status == Moving && server.Host == m.From && server.Task == ""
+		return Question{Actions: failed || m.Status == Restarting, Cause: failed}
 	case server.Host != s.Host:
 		return Question{Actions: true}
 	case m.Status == Moving:

@@ -3,6 +3,7 @@ package move
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -20,12 +21,18 @@ func Track(e Env, moves []Move, sv *Survey, notBefore time.Time) []Move {
 		known[m.ServerID] = true
 	}
 	for id, s := range sv.Servers {
-		if !known[id] && s.Host == sv.Host {
+		if !known[id] && s.Host == sv.Host && sv.Host != "" {
 			moves = append(moves, e.newMove(s, sv, notBefore))
 		}
 	}
 	for i := range moves {
-		if m := &moves[i]; !m.Gone() {
+		switch m := &moves[i]; {
+		case m.Gone():
+		case sv.Deleted[m.ServerID]:
+			m.set(e.Now, Deleted, reason.New("deleted", "its owner deleted it"))
+		case e.Job != nil:
+			e.trackMigration(m, sv)
+		default:
 			e.track(m, sv)
 		}
 	}
@@ -49,6 +56,10 @@ func Track(e Env, moves []Move, sv *Survey, notBefore time.Time) []Move {
 func (e Env) newMove(s inventory.Server, sv *Survey, notBefore time.Time) Move {
 	m := Move{ServerID: s.ID, Status: Left, Since: e.Now}
 	e.describe(&m, s)
+	if e.Job != nil {
+		m.From = s.Host
+		return m
+	}
 	// A failed evacuation leaves ERROR, and may have cleared the power state.
 	records := sv.Records[s.ID]
 	tried := len(records) > 0 && !records[0].Landed() && s.Power != inventory.GuestShutdown
@@ -62,8 +73,6 @@ func (e Env) newMove(s inventory.Server, sv *Survey, notBefore time.Time) Move {
 func (e Env) track(m *Move, sv *Survey) {
 	s, read := sv.Servers[m.ServerID]
 	switch {
-	case sv.Deleted[m.ServerID]:
-		m.set(e.Now, Deleted, reason.New("deleted", "its owner deleted it"))
 	case !read, m.Tracking.Settled && s.Host == m.Dest:
 	case s.Host != sv.Host:
 		e.arrive(m, s, sv)
@@ -127,20 +136,6 @@ func stateWord(s inventory.State) string {
 		return "running"
 	}
 	return string(s)
-}
-
-// overtook reports that a user asked for a stop after we read the server, and
-// has not started it since. Our request made Nova forget that stop.
-func overtook(actions []inventory.Action, readAt time.Time) bool {
-	for _, a := range actions {
-		if a.At.Before(readAt) || a.Name == string(Start) {
-			break
-		}
-		if a.Name == string(Stop) && a.ByUser {
-			return true
-		}
-	}
-	return false
 }
 
 // follow judges a move in flight whose server is still on the source.
@@ -216,20 +211,37 @@ func (e Env) expectDelivery(m *Move) {
 
 // fail ends an attempt.
 func (e Env) fail(m *Move, cause string) {
-	if t := &m.Tracking; m.Dest != "" && !slices.Contains(t.Tried, m.Dest) {
+	t := &m.Tracking
+	if m.Dest != "" && !slices.Contains(t.Tried, m.Dest) {
 		t.Tried = append(slices.Clip(t.Tried), m.Dest)
 	}
-	if m.Attempts >= e.Policy.Attempts {
+	kept := false
+	if strings.Contains(cause, "No valid host") || strings.Contains(cause, "NoValidHost") {
+		t.Unplaced++
+		// Before 2.96 the pin cannot be read, and shows only in this way.
+		if kept = t.Away && e.Policy.Domains.From == DomainZones; kept {
+			t.Kept++
+			cause = fmt.Sprintf("Nova found no valid host outside zone %s, so it is probably pinned there, and that zone has no room for it", m.Home)
+		}
+		if to := e.Places[m.To].Zone; m.To != "" && to != e.Places[m.From].Zone {
+			cause = fmt.Sprintf("Nova does not let it go to %s, probably because it is pinned to a zone other than %s", m.To, to)
+		}
+	}
+	if m.Attempts >= e.Policy.Attempts || kept && t.Kept > 1 || m.To != "" && t.Unplaced > 0 {
 		e.giveUp(m, cause)
 		return
 	}
-	m.Tracking.NotBefore = e.Now.Add(min(time.Second<<min(m.Attempts, 6), time.Minute))
+	t.NotBefore = e.Now.Add(min(time.Second<<min(m.Attempts, 6), time.Minute))
 	m.set(e.Now, Queued, reason.New("retry", "attempt %d of %d failed: %s", m.Attempts, e.Policy.Attempts, cause))
 }
 
 func (e Env) giveUp(m *Move, cause string) {
-	m.set(e.Now, Failed, reason.New("gave-up", "%s failed, the last with: %s", reason.Count(m.Attempts, "attempt"), cause).
-		Fix("it is restarted in place if its host returns, and tried again if more hosts have room; or mend the cause and run `lifeboat host recover HOST`"))
+	why := reason.New("gave-up", "%s failed, the last with: %s", reason.Count(m.Attempts, "attempt"), cause)
+	if e.Job != nil {
+		e.settle(m, Failed, why.Fix("mend the cause and run the command again"))
+		return
+	}
+	m.set(e.Now, Failed, why.Fix("it is restarted in place if its host returns, and tried again if more hosts have room; or mend the cause and run `lifeboat host recover HOST`"))
 }
 
 // notSentWait paces requests that Nova never saw, which cost no attempt.
@@ -238,19 +250,27 @@ const notSentWait = 5 * time.Second
 // Answered returns the moves after Nova's answer to a command.
 func Answered(e Env, moves []Move, c Command, err error) []Move {
 	i := slices.IndexFunc(moves, func(m Move) bool { return m.ServerID == c.ServerID && m.Tracking.SentAt.Equal(c.Sent) })
-	if i < 0 || c.Verb == Unlock {
+	if i < 0 || c.Verb == Unlock || c.Verb == Abort || c.Verb == Confirm {
 		return moves
 	}
 	moves = slices.Clone(moves)
 	m := &moves[i]
 	switch {
-	case c.Verb != Evacuate:
+	case c.Verb == Stop && e.Job != nil && m.Status == Stopping && m.Tracking.Nudges == 1 && errors.Is(err, inventory.ErrRefused):
+		// Its owner may have stopped it first, and then it is not ours to start again.
+		m.Tracking.ReadAt = time.Time{}
+	case !c.Verb.Moves():
 		if err != nil && (m.Status == Restarting || m.Status == Stopping) {
 			m.Reason = reason.New("request-failed", "%s failed: %v", c.Verb, err)
 		}
 	case m.Status != Moving:
 	case err == nil:
 		m.Tracking.Accepted = true
+		if e.Job != nil {
+			m.Tracking.AnsweredAt = e.Now
+		}
+	case e.Job != nil && errors.Is(err, inventory.ErrDenied):
+		e.giveUp(m, err.Error())
 	case errors.Is(err, inventory.ErrNotSent), errors.Is(err, inventory.ErrDenied):
 		m.Attempts--
 		m.Tracking.NotBefore = e.Now.Add(notSentWait)
@@ -261,7 +281,7 @@ func Answered(e Env, moves []Move, c Command, err error) []Move {
 	case errors.Is(err, inventory.ErrRefused), errors.Is(err, inventory.ErrNotFound):
 		e.fail(m, err.Error())
 	default:
-		m.Reason = reason.New("no-reply", "Nova's answer was lost (%v); it is sent again only if no evacuation appears within %s", err, e.Policy.LateRequests)
+		m.Reason = reason.New("no-reply", "Nova's answer was lost (%v); it is sent again only if no move appears within %s", err, e.Policy.LateRequests)
 	}
 	return moves
 }

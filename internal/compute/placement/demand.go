@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"cmp"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -28,8 +30,20 @@ type Need struct {
 	Within func(host string) bool
 	// Target is named as the destination if the server fits there.
 	Target string
-	// Near is the zone preferred when a destination is named.
-	Near string
+	// Only, if set, is the one host allowed. Not is the host that it is leaving.
+	Only, Not string
+	// Named asks for a destination even where Nova could choose.
+	Named bool
+	// Home is its fault domain, which it leaves only for want of room, and if Strict, never.
+	Home   string
+	Strict bool
+	// Unbound leaves the choice to Nova even if there is room at Home.
+	Unbound bool
+	// Near is the zone, and Kind the aggregates, preferred when a destination is named.
+	// Nova's filters are likely to pass a host like the one that the server is on.
+	Near, Kind string
+	// Crowd counts the members of its group on each host. The least crowded is named.
+	Crowd map[string]int
 	// Tried are hosts on which the server has failed. They are named last.
 	Tried []string
 }
@@ -60,6 +74,21 @@ func NeedOf(s inventory.Server) Need {
 			}
 			n.Traits[trait] = value == "required"
 		}
+	}
+	return n
+}
+
+// With returns what the server and another ask of one host.
+func (n Need) With(other Need) Need {
+	resources, traits := maps.Clone(n.Resources), map[string]bool{}
+	for class, amount := range other.Resources {
+		resources[class] += amount
+	}
+	maps.Copy(traits, n.Traits)
+	maps.Copy(traits, other.Traits)
+	n.Resources, n.Traits, n.Zone = resources, traits, cmp.Or(n.Zone, other.Zone)
+	if n.Within == nil {
+		n.Within = other.Within
 	}
 	return n
 }

@@ -8,13 +8,15 @@ import (
 	"slices"
 
 	"lifeboat/internal/compute/inventory"
-	"lifeboat/internal/reason"
 )
 
 // Host is one that Nova would schedule to.
 type Host struct {
 	Name   string
 	Zone   string
+	Domain string
+	// Kind is equal for hosts in the same aggregates.
+	Kind   string
 	Traits []string
 	// Free is nil when Placement may not be read. Everything then fits.
 	Free inventory.Resources
@@ -25,6 +27,7 @@ type Host struct {
 // Room is the hosts, and the servers on their way whose room Placement does not show yet.
 type Room struct {
 	hosts []Host
+	owned bool // hosts is a copy
 	// loose are the claims whose host Nova chooses; named have theirs.
 	loose []Need
 	named map[string][]Need
@@ -33,22 +36,18 @@ type Room struct {
 // NewRoom keeps hosts and does not change them.
 func NewRoom(hosts []Host) *Room { return &Room{hosts: hosts, named: map[string][]Need{}} }
 
-// Fit is where a server could go.
-type Fit struct {
-	// Hosts counts those with room. If it is zero, Why says what stands in the way.
-	Hosts int
-	Why   reason.Reason
-	// Dest is set only when Nova, left to choose, could choose wrongly.
-	Dest string
-}
+func (h *Host) suits(n Need) bool { return h.offers(n) && (n.Zone == "" || n.Zone == h.Zone) }
 
-func (h *Host) suits(n Need) bool {
+func (h *Host) offers(n Need) bool {
+	if h.Name == n.Not || n.Only != "" && h.Name != n.Only {
+		return false
+	}
 	for trait, wanted := range n.Traits {
 		if h.Free != nil && slices.Contains(h.Traits, trait) != wanted {
 			return false
 		}
 	}
-	return n.Zone == "" || n.Zone == h.Zone
+	return true
 }
 
 func (h *Host) slots(size inventory.Resources, most int) int {
@@ -59,70 +58,6 @@ func (h *Host) slots(size inventory.Resources, most int) int {
 }
 
 func allows(rule func(string) bool, host string) bool { return rule == nil || rule(host) }
-
-// Fit is the one placement function. It counts hosts as if there were no claims; Safe considers those.
-func (r *Room) Fit(n Need) Fit {
-	var fit Fit
-	var grouped, outside, doubtful bool
-	fitting := make([]*Host, 0, len(r.hosts))
-	for i := range r.hosts {
-		switch h := &r.hosts[i]; {
-		case !h.suits(n) || h.slots(n.Resources, 1) == 0:
-		case !allows(n.Group, h.Name):
-			grouped = true
-		case !allows(n.Within, h.Name):
-			outside = true
-		case h.Doubtful:
-			doubtful = true
-		default:
-			fitting = append(fitting, h)
-		}
-	}
-	// A host outside can gain room before Nova chooses, so Within always takes a name.
-	must := n.Within != nil || doubtful
-	switch fit.Hosts = len(fitting); {
-	case fit.Hosts > 0:
-		if !must && n.Target == "" {
-			break
-		}
-		if best := r.best(fitting, n); must || best.Name == n.Target && best.slots(n.Resources, 1) > 0 {
-			fit.Dest = best.Name
-		}
-	case outside:
-		fit.Why = reason.New(NoRoom, "no host that shares its storage has room").Fix("free or add room in that aggregate")
-	case grouped:
-		fit.Why = reason.New(NoRoom, "its server group's policy rules out every host with room").Fix("free or add a host that the policy allows")
-	case n.Zone != "":
-		fit.Why = reason.New(NoRoom, "no host in zone %s, to which Nova pins it, has room", n.Zone).Fix("free or add room in that zone")
-	default:
-		fit.Why = reason.New(NoRoom, "no host has room").Fix("free or add room, and it moves by itself")
-	}
-	return fit
-}
-
-// NoRoom is the code of every reason that Fit gives.
-const NoRoom = "no-room"
-
-// best prefers a host that still has room, is the target, is new to the server, is near, and is empty.
-func (r *Room) best(hosts []*Host, n Need) (best Host) {
-	var top [6]int64
-	for i, h := range hosts {
-		left := r.left(h)
-		rank := [...]int64{int64(left.slots(n.Resources, 1)), one(h.Name == n.Target), one(!slices.Contains(n.Tried, h.Name)),
-			one(h.Zone == n.Near), left.Free[memory], -int64(len(r.named[h.Name]))}
-		if i == 0 || slices.Compare(rank[:], top[:]) > 0 {
-			best, top = left, rank
-		}
-	}
-	return best
-}
-
-func one(b bool) int64 {
-	if b {
-		return 1
-	}
-	return 0
-}
 
 // left returns the host less the claims that name it.
 func (r *Room) left(h *Host) Host {
@@ -148,6 +83,17 @@ func (r *Room) Claim(n Need, dest string) {
 	} else {
 		r.named[dest] = append(r.named[dest], n)
 	}
+}
+
+// Take counts a server as landed on dest, for a forecast. The room must have no claims.
+func (r *Room) Take(n Need, dest string) {
+	if !r.owned {
+		r.hosts, r.owned = slices.Clone(r.hosts), true
+	}
+	i := slices.IndexFunc(r.hosts, func(h Host) bool { return h.Name == dest })
+	r.Claim(n, dest)
+	r.hosts[i] = r.left(&r.hosts[i])
+	delete(r.named, dest)
 }
 
 // Safe reports whether every claim will find room, in whatever order Nova takes

@@ -33,6 +33,8 @@ type View struct {
 	Inbound int
 	// Failures counts the host's fences in the last day, this one included.
 	Failures int
+	// Lock is the disable reason that the host must keep when it rejoins, if it is locked.
+	Lock string
 	// Blocked says why Nova cannot take a move now.
 	Blocked reason.Reason
 	// Frozen says why nothing may be changed: a pause or a dry run.
@@ -145,7 +147,8 @@ func queued(inc Incident) int { return move.Count(inc.Servers, move.Is(move.Queu
 // back reports that nova-compute has reported since the failure, and still does.
 // Nova's cleanup runs before that first heartbeat.
 func (v View) back(inc Incident) bool {
-	return v.Host.Heartbeat.Known && v.Host.Heartbeat.Last().After(inc.SilentAt) && !v.Host.Overdue() && !v.Host.Dark()
+	return v.Host.Heartbeat.Known && v.Host.Heartbeat.Last().After(inc.SilentAt) && !v.Host.Overdue() && !v.Host.Dark() &&
+		v.Host.Verdict.State != detect.Failed
 }
 
 func (v View) surveyFresh() bool { return v.Now.Sub(v.SurveyEnded) <= surveyFreshFor }

@@ -2,8 +2,6 @@
 package recovery
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -198,13 +196,4 @@ func (inc Incident) Close(now time.Time, why reason.Reason) Incident {
 }
 
 // Outcome counts the servers by status, such as "9 moved, 1 restarted".
-func (inc Incident) Outcome() string {
-	var parts []string
-	for _, s := range []move.Status{move.Moved, move.Restarted, move.Moving, move.Stopping, move.Restarting,
-		move.Queued, move.Waiting, move.Failed, move.Left, move.Deleted} {
-		if n := move.Count(inc.Servers, move.Is(s)); n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, s))
-		}
-	}
-	return cmp.Or(strings.Join(parts, ", "), "none")
-}
+func (inc Incident) Outcome() string { return move.Outcome(inc.Servers) }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
 )
@@ -26,7 +27,9 @@ func Parked(d marks.Dialect, f inventory.Flags) bool {
 	if d.Read(f).Stage != marks.None || f.Disabled && strings.HasPrefix(f.DisabledReason, keptOutMarker) {
 		return false
 	}
-	return f.ForcedDown || f.Disabled && !strings.HasPrefix(f.DisabledReason, autoPrefix)
+	// A lock only stops new servers. Those that the host has stay protected.
+	_, locked := maintenance.Marked(f)
+	return f.ForcedDown || f.Disabled && !locked && !strings.HasPrefix(f.DisabledReason, autoPrefix)
 }
 
 // mark forces a fenced host down and disables it, in one request: a disable

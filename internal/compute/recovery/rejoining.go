@@ -6,6 +6,7 @@ import (
 
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/fence"
@@ -84,6 +85,9 @@ func closing(inc Incident, f inventory.Flags) reason.Reason {
 
 // OutOfService says why Nova sends a living host no servers, if it does not.
 func OutOfService(host string, f inventory.Flags) reason.Reason {
+	if _, locked := maintenance.Marked(f); locked && !f.ForcedDown {
+		return reason.New("locked", "locked").Fix("when it is fit for service, run `lifeboat host release %s`", host)
+	}
 	const enable = "when it is fit for service, run `openstack compute service set %s %s nova-compute`"
 	switch {
 	case f.ForcedDown && f.Disabled:
@@ -105,6 +109,8 @@ func (v View) unmark(inc Incident) (*inventory.ServiceChange, reason.Reason) {
 		return &inventory.ServiceChange{Disabled: new(true), Reason: v.Dialect.Write(complete, v.Now)}, why
 	case v.Failures+inc.Relapses >= failuresPerDay:
 		why = reason.New("keep-out", "it failed %d times in a day", v.Failures+inc.Relapses)
+	case v.Policy.Rejoin && v.Lock != "":
+		return &inventory.ServiceChange{Disabled: new(true), Reason: v.Lock}, reason.New("stays-locked", "the host is steady, and stays locked")
 	case v.Policy.Rejoin:
 		return &inventory.ServiceChange{Disabled: new(false)}, reason.New("enabling", "the host is steady; enabling it")
 	}
