@@ -198,7 +198,7 @@ func (c *Controller) Reload(ctx context.Context, s Settings) error {
 // Live fails when the loop has hung. It never blocks.
 func (c *Controller) Live() error {
 	if idle := time.Since(c.health.Load().ticked); idle > hungAfter {
-		return fmt.Errorf("the loop has not run for %s; check the store's disk, and restart Lifeboat", idle.Round(time.Second))
+		return fmt.Errorf("the loop has not run for %s; check the store, and restart Lifeboat", idle.Round(time.Second))
 	}
 	return nil
 }

@@ -49,6 +49,8 @@ type host struct {
 	outage *outage
 	// blip is set from when the host is dark until it is known whether it rebooted.
 	blip   *outage
+	// recovered is when its last incident closed, having dealt with any boot before that.
+	recovered time.Time
 	darkAt time.Time // when it was last seen dark
 	lock   *maintenance.Lock
 	// whole is since when it has answered on every vital network.

@@ -74,7 +74,7 @@ func (c *Controller) record(now time.Time, changes []change) error {
 		h := ch.host
 		h.incident, h.stored, h.unopened = &ch.incident, &ch.incident, nil
 		if !ch.incident.Closed.IsZero() {
-			h.incident, h.stored, h.survey, h.proofHeld = nil, nil, nil, time.Time{}
+			h.incident, h.stored, h.survey, h.proofHeld, h.recovered = nil, nil, nil, time.Time{}, now
 		}
 	}
 	return nil

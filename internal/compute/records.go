@@ -101,7 +101,7 @@ func load[T any](ctx context.Context, s store.Store, kind string, f func(store.R
 }
 
 func damaged(r store.Record) error {
-	return fmt.Errorf("record %s/%s is damaged; move the store aside, and Lifeboat picks up unfinished recoveries from Nova", r.Kind, r.Key)
+	return fmt.Errorf("record %s/%s is damaged; start on an empty store, and Lifeboat picks up unfinished recoveries from Nova", r.Kind, r.Key)
 }
 
 // pastRecord is the loop's index of one closed incident or job, which itself stays in the store.

@@ -33,7 +33,7 @@ func TestHistoryIsBounded(t *testing.T) {
 			at := time.Unix(int64(i), 0)
 			inc := recovery.Open(at, at, "c1", reason.New("x", "%s", strings.Repeat("x", c.text)))
 			var writes []store.Record
-			writes, history = archive(history, inc)
+			writes, history = archive(history, kindIncident, encode(kindHistory, inc.ID, inc))
 			for _, w := range writes {
 				if delete(stored, w.Key); w.Value != nil {
 					stored[w.Key] = true

@@ -54,7 +54,7 @@ func (c *Controller) send(decided time.Time, command move.Command, wanted bool, 
 			return none, fmt.Errorf("%w: the recovery was held up just before its turn", inventory.ErrNotSent)
 		}
 		if age := time.Since(decided); age > actWithin {
-			return none, fmt.Errorf("%w: recording it took %s; check the store's disk", inventory.ErrNotSent, age.Round(time.Second))
+			return none, fmt.Errorf("%w: recording it took %s; check the store", inventory.ErrNotSent, age.Round(time.Second))
 		}
 		return none, request(ctx, cloud, command)
 	}, func(_ struct{}, err error) { answered(err) })

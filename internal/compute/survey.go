@@ -134,7 +134,20 @@ func (s *surveyor) readServers(ctx context.Context) (err error) {
 		s.sv.Deleted[id] = found[id].ID == ""
 	}
 	s.readImages(ctx, images)
+	if s.env.Job == nil && slices.ContainsFunc(listed, func(server inventory.Server) bool { return server.Task == "migrating" }) {
+		s.readUnstarted(ctx)
+	}
 	return each(ctx, s.moves, s.readDetails)
+}
+
+// readUnstarted leaves every migrating server waiting if it fails.
+func (s *surveyor) readUnstarted(ctx context.Context) {
+	records, _ := s.cloud.Migrations(ctx, s.sv.Host, 0)
+	s.sv.Unstarted = map[string]bool{}
+	for _, r := range slices.Backward(records) {
+		// The newest record counts. The source writes "running" before it copies.
+		s.sv.Unstarted[r.ServerID] = (r.Status == "queued" || r.Status == "preparing") && s.sv.Servers[r.ServerID].Task == "migrating"
+	}
 }
 
 // imageWait keeps a hung image service from holding up servers that do not need it.

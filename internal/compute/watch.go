@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"lifeboat/internal/compute/guests"
@@ -157,7 +156,7 @@ func (c *Controller) lookAtGuests(now time.Time) {
 		return
 	}
 	asked := maps.Clone(w.pending)
-	var seen []sighting
+	var seen []*sighting
 	launch(c, &w.reading, func(ctx context.Context) (struct{}, error) {
 		seen = look(ctx, cloud, nodes)
 		var err error
@@ -174,22 +173,25 @@ func (c *Controller) lookAtGuests(now time.Time) {
 	})
 }
 
-// look reads servers, given each one's hypervisor.
-func look(ctx context.Context, cloud Cloud, nodes map[string]string) []sighting {
-	uptimes := map[string]func() (time.Duration, error){}
-	var seen []sighting
+// look reads servers, given each one's hypervisor, and then the uptime of those on which one has crashed.
+func look(ctx context.Context, cloud Cloud, nodes map[string]string) (seen []*sighting) {
 	for _, id := range slices.Sorted(maps.Keys(nodes)) {
-		node := nodes[id]
-		uptimes[node] = sync.OnceValues(func() (time.Duration, error) { return cloud.Uptime(ctx, node) })
-		seen = append(seen, sighting{Reading: guests.Reading{Server: inventory.Server{ID: id}}})
+		seen = append(seen, &sighting{Reading: guests.Reading{Server: inventory.Server{ID: id}}})
 	}
-	index := make([]*sighting, len(seen))
-	for i := range seen {
-		index[i] = &seen[i]
+	_ = each(ctx, seen, func(ctx context.Context, s *sighting) error {
+		s.err = s.read(ctx, cloud)
+		return nil
+	})
+	crashed := map[string][]*sighting{}
+	for _, s := range seen {
+		if s.err == nil && s.Crashed() {
+			crashed[nodes[s.ID]] = append(crashed[nodes[s.ID]], s)
+		}
 	}
-	_ = each(ctx, index, func(ctx context.Context, s *sighting) error {
-		if s.err = s.read(ctx, cloud); s.err == nil && s.Crashed() {
-			if uptime, err := uptimes[nodes[s.ID]](); err == nil {
+	_ = each(ctx, slices.Sorted(maps.Keys(crashed)), func(ctx context.Context, node string) error {
+		uptime, err := cloud.Uptime(ctx, node)
+		for _, s := range crashed[node] {
+			if err == nil {
 				s.uptime = &uptime
 			} else if !cannotTell(err) {
 				s.err = err
@@ -217,12 +219,12 @@ func (s *sighting) read(ctx context.Context, cloud Cloud) error {
 }
 
 // judgeGuest records and acts on one sighting, and reports whether it is done with.
-func (c *Controller) judgeGuest(now time.Time, s sighting) bool {
+func (c *Controller) judgeGuest(now time.Time, s *sighting) bool {
 	w := &c.watch
 	if s.Host != "" && !c.atRest(now, s.Host) {
 		return false
 	}
-	if h := c.hosts[s.Host]; s.uptime != nil && !marks.StaysStopped(s.Server) {
+	if h := c.hosts[s.Host]; s.uptime != nil && !marks.StaysStopped(s.Server) && now.Add(-*s.uptime-time.Minute).After(h.recovered) {
 		booted := h.Heartbeat.Row.UpdatedAt.Add(-*s.uptime)
 		if move.LostToBoot(s.Actions, booted) {
 			h.foundRebooted(unseenReboot(now, *s.uptime, booted))

@@ -58,20 +58,28 @@ func Doubtful(s inventory.Server) bool {
 	return s.Task == "" && s.Host != "" && (s.State == inventory.Stopped || s.State == inventory.Active && gone)
 }
 
+// latest returns the server's newest action. An old server's may have been purged.
+func (r Reading) latest() inventory.Action {
+	if len(r.Actions) == 0 {
+		return inventory.Action{RequestID: "none"}
+	}
+	return r.Actions[0]
+}
+
 // Crashed reports that the guest is down, and that no user asked for that.
 func (r Reading) Crashed() bool {
 	switch {
-	case !Doubtful(r.Server) || len(r.Actions) == 0:
+	case !Doubtful(r.Server):
 		return false
 	case r.State == inventory.Active:
 		return !r.Runs
 	}
-	return r.Actions[0].Name == string(move.Stop) && !move.OwnerStopped(r.Actions)
+	return r.latest().Name == string(move.Stop) && !move.OwnerStopped(r.Actions)
 }
 
 // startFailed reports that the server is down because its latest start failed.
 func (r Reading) startFailed() bool {
-	return Doubtful(r.Server) && len(r.Actions) > 0 && r.Actions[0].Failed && r.Actions[0].Name == string(move.Start)
+	return Doubtful(r.Server) && r.latest().Failed && r.latest().Name == string(move.Start)
 }
 
 // Decide returns a server's record, or nil if it needs none, and the request to send once that is stored.
@@ -93,9 +101,9 @@ func Decide(now time.Time, old *Crash, r Reading, wanted bool) (*Crash, move.Ver
 		c.giveUp(now, "its restart left it in ERROR")
 	case !down:
 		return c.running(now, r), ""
-	case c.GaveUp && c.Request == r.Actions[0].RequestID:
+	case c.GaveUp && c.Request == r.latest().RequestID:
 		c.Due = now.Add(recheckEvery)
-	case c.Request != r.Actions[0].RequestID:
+	case c.Request != r.latest().RequestID:
 		c.crashed(now, r)
 	case now.Before(c.Due):
 	case c.Sends >= maxSends:
@@ -128,7 +136,7 @@ func (c *Crash) crashed(now time.Time, r Reading) {
 		// Someone has started it since, which begins a new count.
 		c.GaveUp, c.Restarts = false, 0
 	}
-	c.At, c.Request, c.Sends = now, r.Actions[0].RequestID, 0
+	c.At, c.Request, c.Sends = now, r.latest().RequestID, 0
 	if c.Restarts >= MaxRestarts {
 		c.giveUp(now, "it went down again after "+reason.Count(c.Restarts, "restart"))
 		return

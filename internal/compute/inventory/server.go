@@ -140,7 +140,7 @@ func (g Group) Hard() bool { return g.Policy == Affinity || g.Policy == AntiAffi
 type Migration struct {
 	ID       int64 // rises with time among the records of one source
 	ServerID string
-	Dest     string // set when a request names it, or else when it claims the server
+	Dest     string // set once the server is scheduled or claimed there, or at once if an evacuation names it
 	Status   string // such as accepted, pre-migrating, running, done, completed, error or failed
 }
 

@@ -29,11 +29,11 @@ func overtook(actions []inventory.Action, readAt time.Time) bool {
 	return false
 }
 
-// OwnerStopped reports that a user's stop is the last word on whether the
+// OwnerStopped reports that a user's stop, pause or the like is the last word on whether the
 // server should run. Nova's own stop, after it finds a guest gone, is not.
 func OwnerStopped(actions []inventory.Action) bool {
 	for _, a := range actions {
-		if stop := a.Name == string(Stop) && a.ByUser; stop || starts(a) {
+		if stop := a.ByUser && slices.Contains([]string{string(Stop), "pause", "suspend", "shelve"}, a.Name); stop || starts(a) {
 			return stop
 		}
 	}
@@ -50,7 +50,7 @@ const (
 // LostToBoot reports that the stop at the head of a server's actions was Nova finding the guest gone
 // after its host booted. One that has run since then may have been powered off from inside.
 func LostToBoot(actions []inventory.Action, booted time.Time) bool {
-	if len(actions) == 0 || actions[0].Name != string(Stop) || actions[0].ByUser {
+	if len(actions) == 0 || actions[0].Name != string(Stop) || OwnerStopped(actions) {
 		return false
 	}
 	arrived := slices.ContainsFunc(actions, func(a inventory.Action) bool {

@@ -146,7 +146,7 @@ func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Re
 		return Left, reason.New("in-place", "reboot_migration is off, so it waits for its host")
 	case s.Flavor.Specs["hw:tpm_version"] != "":
 		return Left, reason.New("vtpm", "Nova cannot evacuate a server with a vTPM")
-	case hasPrefix(s.Task, "migrating", "resize"):
+	case hasPrefix(s.Task, "migrating", "resize") && !sv.Unstarted[s.ID]:
 		// The guest may be running on the other host already.
 		return Waiting, reason.New("busy", "it was being migrated (%s) when the host failed", s.Task).
 			Fix("check that no guest runs on that migration's destination, then run `openstack server set --state active SERVER`")

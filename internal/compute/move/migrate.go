@@ -60,7 +60,9 @@ func (e Env) trackMigration(m *Move, sv *Survey) {
 			m.Dest, t.ClaimedAt = r.Dest, cmp.Or(t.ClaimedAt, sv.At)
 		}
 	}
-	switch {
+	switch source := e.Host(m.From); {
+	case source.Recovering && !source.Reports && m.Active(e.Now) && m.Method != Start && (s.Host == m.From || !read && m.Status != Moving):
+		e.settle(m, Left, reason.New("host-failed", "its host has failed, and the recovery takes over"))
 	case !read || m.Tracking.Settled || m.Status == Restarting || m.Status == Stopping:
 	case m.Status == Moving:
 		e.followMigration(m, s, sv)
@@ -102,15 +104,13 @@ func (e Env) classifyMigration(m *Move, s inventory.Server) {
 	t, source := &m.Tracking, e.Host(m.From)
 	leave := func(why reason.Reason) { m.set(e.Now, Left, why) }
 	waits := cmp.Or(s.Task, map[inventory.State]string{inventory.Building: "building"}[s.State])
-	if !source.Reports {
-		waits = "on a host whose nova-compute is silent"
+	if !source.Reports || source.Recovering {
+		waits = "on a host that may have failed"
 	}
 	if waits == "" {
 		t.BusySince = time.Time{}
 	}
 	switch {
-	case source.Recovering:
-		leave(reason.New("host-failed", "its host has failed, and the recovery takes over"))
 	case waits != "":
 		if t.BusySince = cmp.Or(t.BusySince, e.Now); e.Now.Sub(t.BusySince) > e.Policy.Timeout {
 			leave(reason.New("still-busy", "it is still %s after %s", waits, e.Policy.Timeout).Fix("run the command again when that has ended"))
@@ -142,8 +142,6 @@ func (e Env) followMigration(m *Move, s inventory.Server, sv *Survey) {
 	records := sv.records(*m)
 	unconfirmed := s.State == inventory.Resized && m.Method == ColdMigrate && t.Accepted
 	switch under := unconfirmed || hasPrefix(s.Task, "migrating", "resize"); {
-	case under && !e.Host(m.From).FencedAt.IsZero():
-		e.settle(m, Failed, reason.New("host-failed", "its host failed during the migration, and the recovery takes over"))
 	case under && e.Now.Sub(t.SentAt) > e.Policy.Timeout+abortWait:
 		e.settle(m, Failed, reason.New("stuck", "Nova has not ended its migration after %s", e.Policy.Timeout+abortWait).
 			Fix("see `openstack server migration list --server SERVER`, and nova-compute's log on both hosts"))
@@ -199,7 +197,7 @@ func (e Env) Due(moves []Move, sv *Survey, sending bool) (due []Move) {
 			due = append(due, m)
 		case m.Status != Moving:
 		case len(records) > 0 && !records[0].Open(), len(records) == 0 && e.Now.Sub(t.SentAt) > claimWait,
-			nudge && (e.Job.Cancelled || e.Now.Sub(t.SentAt) > e.Policy.Timeout):
+			e.Host(m.From).Recovering, nudge && (e.Job.Cancelled || e.Now.Sub(t.SentAt) > e.Policy.Timeout):
 			due = append(due, m)
 		default:
 			free--

@@ -30,6 +30,8 @@ type Survey struct {
 	Causes  map[string]string
 	Holders map[string][]string // the hosts on which Placement counts a server, once Nova has chosen one
 	Runs    map[string]bool
+	// Unstarted holds the servers whose live migration had not begun to copy, so that no other host has their guest.
+	Unstarted map[string]bool
 	// Images lacks those that could not be read; ImageErr says why.
 	Images   map[string]inventory.Image
 	ImageErr error

@@ -29,6 +29,7 @@ func (r *run) do(l *line) {
 	each := map[string]func(string) error{
 		"crash": w.Crash, "wreck": w.Wreck, "hang": w.Hang, "kill-agent": w.KillAgent, "cut": w.Cut, "reboot": w.Reboot,
 		"comes-on": w.PowerOn, "restore": w.Restore, "enable": w.Enable, "stop": w.Stop, "start": w.Start, "delete": w.Delete,
+		"crash-guest": w.CrashGuest, "lose-guest": w.LoseGuest, "pause": w.Pause,
 		"force-down":  func(host string) error { return w.ForceDown(host, true) },
 		"fail-spawns": func(host string) error { return w.FailSpawns(host, true) },
 		"mend-spawns": func(host string) error { return w.FailSpawns(host, false) },
@@ -54,6 +55,13 @@ func (r *run) do(l *line) {
 	case "cut-network":
 		host, _ := w.Host(l.word())
 		w.CutAddress(host.Address, true)
+	case "second-network":
+		host, _ := w.Host(l.word())
+		w.CutAddress(host.SecondAddress, health(l) != sim.Up)
+	case "migrate":
+		l.note(w.LiveMigrate(l.word(), l.str("to")))
+	case "await-jobs":
+		l.note(r.awaitJobs())
 	case "bmc":
 		l.note(w.SetBMC(l.word(), health(l)))
 	case "pdu":
@@ -102,10 +110,10 @@ func (r *run) command(l *line) {
 		settings, err := r.settings(r.daemon())
 		l.note(errors.Join(err, r.daemon().Reload(context.Background(), settings)))
 	default:
-		want, fails := l.str("refused"), l.flag("fails")
+		want, fails, free := l.str("refused"), l.flag("fails"), l.flag("may-fail")
 		var refusal *reason.Refusal
 		switch err := r.request(word, l); {
-		case errors.As(err, &refusal) && refusal.Blockers[0].Code == want, fails && err != nil:
+		case errors.As(err, &refusal) && refusal.Blockers[0].Code == want, fails && err != nil, free:
 		case err == nil && (want != "" || fails):
 			l.failf("it was not refused")
 		default:
@@ -117,20 +125,23 @@ func (r *run) command(l *line) {
 func (r *run) request(word string, l *line) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
-	c, force := r.daemon(), l.flag("force")
+	c := r.daemon()
 	switch word {
 	case "pause":
 		_, err = c.Pause(ctx, l.word(), l.duration("for", 0), operator)
 	case "resume":
 		err = c.Resume(ctx, l.word(), operator)
 	case "recover":
-		_, err = c.Recover(ctx, l.word(), force, operator)
+		_, err = c.Recover(ctx, l.word(), l.flag("force"), operator)
 	case "confirm-off":
 		_, err = c.ConfirmOff(ctx, l.word(), l.str("domain"), operator)
 	case "power":
-		_, err = c.Power(ctx, l.word(), compute.PowerRequest(l.word()), force, operator)
+		_, err = c.Power(ctx, l.word(), compute.PowerRequest(l.word()), l.flag("force"), operator)
 	default:
 		err = errors.New("unknown command")
+		if command := r.planned(word, l); command != nil {
+			err = r.insist(command)
+		}
 	}
 	return err
 }

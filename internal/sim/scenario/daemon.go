@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"hash/fnv"
@@ -60,6 +61,9 @@ func (r *run) daemon() *daemon { return r.current.Load() }
 func (r *run) settings(d *daemon) (compute.Settings, error) {
 	cloud, err := openstack.New(openstack.PasswordLogin(sim.AuthURL, sim.Username, sim.Password, sim.Project), d)
 	s := compute.Settings{Cloud: cloud, Fencers: map[string]compute.Fencer{}, Addresses: maps.Clone(r.addresses), Listener: &r.packets, Policy: r.policy}
+	if !r.noDatabase {
+		s.GroupDatabase = database{r.world.GroupDatabase(), d}
+	}
 	if !r.noProbes {
 		s.Prober = r.world
 	}
@@ -115,7 +119,7 @@ func (d *daemon) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	if req.Method == http.MethodGet || strings.HasSuffix(req.URL.Path, "/auth/tokens") {
 		return network.RoundTrip(req)
 	}
-	body, err := io.ReadAll(req.Body)
+	body, err := io.ReadAll(cmp.Or[io.Reader](req.Body, http.NoBody))
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
@@ -26,15 +27,17 @@ func (f facts) check(l *line, name string, want map[string]string) {
 		got = cmp.Or(got, "none")
 		if !known {
 			l.failf("%s has no fact %q", name, key)
-		} else if !slices.ContainsFunc(strings.Split(patterns, "|"), func(p string) bool { return matches(p, got) }) {
+		} else if !matches(patterns, got) {
 			l.failf("%s has %s=%s", name, key, got)
 		}
 	}
 }
 
-func matches(pattern, text string) bool {
-	ok, _ := path.Match(pattern, text)
-	return ok
+func matches(patterns, text string) bool {
+	return slices.ContainsFunc(strings.Split(patterns, "|"), func(pattern string) bool {
+		ok, _ := path.Match(pattern, text)
+		return ok
+	})
 }
 
 func codes(reasons []reason.Reason) string {
@@ -73,7 +76,7 @@ func row(status compute.Status, host string) compute.HostStatus {
 	return compute.HostStatus{}
 }
 
-// expect checks "lifeboat", or the hosts and servers that match a glob.
+// expect checks "lifeboat", the latest "job", or the hosts, servers and "group:NAME" that match a glob.
 func (r *run) expect(l *line) {
 	status, incidents, _ := r.opinion()
 	pattern, want, checked := l.word(), l.opts, 0
@@ -91,15 +94,21 @@ func (r *run) expect(l *line) {
 				"incidents": strconv.Itoa(len(incidents))}
 		})
 	}
+	if pattern == "job" {
+		check(pattern, r.jobFacts)
+	}
+	for _, g := range r.world.Groups() {
+		check("group:"+g.Name, func() facts { return r.groupFacts(g) })
+	}
 	for _, h := range r.world.Hosts() {
 		check(h.Name, func() facts { return r.hostFacts(h, row(status, h.Name)) })
 	}
 	for _, s := range r.world.Servers() {
 		check(s.Name, func() facts {
 			m := latestMove(incidents, s.ID)
-			return facts{"runs": strings.Join(s.RunsOn, ","), "nova": string(s.State), "locked": strconv.FormatBool(s.Locked),
+			return r.addPlannedFacts(facts{"runs": strings.Join(s.RunsOn, ","), "nova": string(s.State), "locked": strconv.FormatBool(s.Locked),
 				"rebuilds": strconv.Itoa(s.Rebuilds), "requests": strconv.Itoa(s.Evacuates),
-				"status": string(m.Status), "why": m.Reason.Code, "text": m.Reason.Text}
+				"status": string(m.Status), "why": m.Reason.Code, "text": m.Reason.Text}, s, status)
 		})
 	}
 	if checked == 0 || len(want) == 0 {
@@ -124,7 +133,7 @@ func (r *run) hostFacts(h sim.Host, row compute.HostStatus) facts {
 	device, _ := r.world.BMC(h.Name)
 	return facts{"powered": strconv.FormatBool(h.Powered), "nova": nova, "reason": h.Reason, "power-offs": strconv.Itoa(cutOff),
 		"guests": strconv.Itoa(len(h.Guests)), "sessions": strconv.Itoa(device.OpenSessions()),
-		"state": string(row.State), "why": row.Why.Code, "warnings": codes(row.Warnings), "protected": strconv.FormatBool(row.Protected)}
+		"state": string(row.State), "condition": string(row.Condition), "why": row.Why.Code, "warnings": codes(row.Warnings), "protected": strconv.FormatBool(row.Protected)}
 }
 
 // explainWithin is how long a server may be down before the daemon must say why:
@@ -153,6 +162,7 @@ func (r *run) checkExplained() {
 		host, m := row(status, s.Host), latestMove(incidents, s.ID)
 		atWork := host.State != compute.Healthy && host.State != compute.Disabled && !host.Why.IsZero()
 		stated := (m.Status == move.Left || m.Status == move.Failed) && m.Reason.Code != "still-running"
+		stated = stated || slices.ContainsFunc(status.Jobs, func(j maintenance.Job) bool { return j.Kind == maintenance.Release })
 		if !atWork && !stated && !r.forgot {
 			r.fail("promise 5: " + name + " is down, and Lifeboat does not say why")
 			delete(r.downSince, name)

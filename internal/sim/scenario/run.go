@@ -43,11 +43,11 @@ type run struct {
 	network http.RoundTripper
 
 	// The daemon's configuration.
-	policy           compute.Policy
-	entries          map[string]entry
-	addresses        map[string][]netip.Addr
-	self             compute.Self
-	noProbes, dryRun bool
+	policy                       compute.Policy
+	entries                      map[string]entry
+	addresses                    map[string][]netip.Addr
+	self                         compute.Self
+	noProbes, dryRun, noDatabase bool
 
 	packets packets
 	store   disk
@@ -121,6 +121,7 @@ func (r *run) catchUp(end time.Duration) time.Duration {
 		r.waitUntil(r.transcript.start.Add(at))
 		status, _, answered := r.opinion()
 		busy := slices.ContainsFunc(status.Hosts, func(h compute.HostStatus) bool { return h.Incident != "" || h.State == compute.Suspect })
+		busy = busy || len(status.Jobs)+len(status.Relaxed)+len(status.Displaced)+len(status.Crashed) > 0
 		if answered && !busy && time.Since(r.daemon().started) > time.Minute || at > end+r.opts.DownFor+afterKill {
 			return at
 		}

@@ -97,8 +97,8 @@ func TestMistakesFailAStory(t *testing.T) {
 		"hosts c1 size=3\nat 1s expect c1 powered=true":                 "unknown size",
 		"hosts c1\nat 1s explode c1\nat 2s expect c1 powered=true":      "unknown verb",
 		"hosts c1\nat 9s lifeboat pause refused=x\nat 9s expect c1 a=b": "not refused",
-		// Nothing notices a guest that dies on a host that is never silent for long.
-		"cloud boot=1s\nhosts c1 c2\nservers a on=c1\nat 20s reboot c1\nat 3m expect c1 powered=true": "promise 5",
+		// Nothing shows a reboot this quick, if the hypervisor cannot tell its uptime.
+		"cloud boot=1s no-uptime\nhosts c1 c2\nservers a on=c1\nat 20s reboot c1\nat 3m expect c1 powered=true": "promise 5",
 	} {
 		s, err := Parse(script)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"lifeboat/internal/compute/marks"
+	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/dropin/instanceha/dialect"
 	"lifeboat/internal/sim"
@@ -26,7 +27,7 @@ func cloudOptions(l *line) sim.Options {
 		ReportInterval: l.duration("report", 0), ServiceDownTime: l.duration("down-time", 0), BootTime: l.duration("boot", 0),
 		SpawnTime: l.duration("spawn", 0), PowerSyncDelay: l.duration("power-sync", 0), TokenLife: l.duration("token-life", 0),
 		ClockSkew: l.duration("skew", 0), PageLimit: l.int("page", 0), MaxMicroversion: l.int("microversion", 0),
-		ResumeGuests: l.flag("resume-guests"),
+		ResumeGuests: l.flag("resume-guests"), NoUptime: l.flag("no-uptime"), NoCrossZoneAttach: l.flag("no-cross-zone-attach"),
 	}
 }
 
@@ -92,7 +93,9 @@ func (r *run) addServers(l *line) {
 	spec := sim.ServerSpec{Host: l.str("on"), State: sim.State(l.str("state")), Zone: l.str("pin"), Group: l.str("group"),
 		Image: l.str("image"), Tags: l.list("tags"), Metadata: l.pairs("metadata"), SpawnTime: l.duration("spawn", 0),
 		LocalDisk: l.flag("local"), Locked: l.flag("locked"), LockReason: l.str("lock-reason"), VTPM: l.flag("vtpm"), Running: l.flag("running"), FailSpawn: l.flag("fail-spawn"),
-		Flavor: sim.Flavor{RAMMiB: int64(l.int("ram", 0)) << 10, EphemeralGiB: int64(l.int("ephemeral", 0)), Specs: l.pairs("specs")}}
+		MigrateTime: l.duration("migrate", 0), CrashAfter: l.duration("crash-after", 0),
+		Migration: map[string]sim.Fate{"never-ends": sim.NeverEnds, "fails": sim.AlwaysFails}[l.str("migration")],
+		Flavor:    sim.Flavor{RAMMiB: int64(l.int("ram", 0)) << 10, EphemeralGiB: int64(l.int("ephemeral", 0)), Specs: l.pairs("specs")}}
 	if priority := l.str("priority"); priority != "" {
 		spec.Metadata[marks.Native().Priority] = priority
 	}
@@ -134,6 +137,14 @@ func (r *run) setPolicy(l *line) {
 	if l.flag("instanceha") {
 		r.policy.Dialect = dialect.InstanceHA()
 	}
+	m.InPlace, m.IgnoreGroups = m.InPlace || l.flag("in-place"), m.IgnoreGroups || l.flag("ignore-group-policy")
+	m.Domains = move.Domains{From: cmp.Or(move.DomainSource(l.str("domains")), m.Domains.From), Strict: m.Domains.Strict || l.flag("strict"),
+		ReturnHome: parsed(l, "return_home", m.Domains.ReturnHome, strconv.ParseBool), VolumesStay: m.Domains.VolumesStay || l.flag("volumes-stay")}
+	r.policy.RestartCrashed, r.policy.HealGroups = r.policy.RestartCrashed || l.flag("restart_crashed"), r.policy.HealGroups || l.flag("heal")
+	if l.flag("vital") {
+		d.Vital.Networks = []netip.Prefix{netip.MustParsePrefix("127.200.0.0/24")}
+	}
+	r.noDatabase = r.noDatabase || l.flag("no-database")
 	r.noProbes = r.noProbes || l.flag("no-probes")
 	r.dryRun = parsed(l, "dry-run", r.dryRun, strconv.ParseBool)
 	r.self.Name = cmp.Or(l.str("runs-on"), r.self.Name)

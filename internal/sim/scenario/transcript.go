@@ -37,7 +37,9 @@ func (t *transcript) Handle(_ context.Context, r slog.Record) error {
 		return true
 	})
 	what := cmp.Or(attr["status"], attr["phase"], attr["state"]) + " " + attr["code"]
-	if attr["host"] == "" || attr["code"] == "" {
+	if attr["job"] != "" && attr["host"] == "" {
+		what = "job " + attr["code"]
+	} else if attr["host"] == "" || attr["code"] == "" {
 		what, _, _ = strings.Cut(strings.ReplaceAll(r.Message, ";", ":"), ":")
 		what += " " + attr["code"]
 	}
