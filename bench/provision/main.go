@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -117,11 +116,25 @@ func (c contender) measure() (results []result, err error) {
 		}
 		results = append(results, r)
 	}
-	if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.Nodes[0].PID())); err == nil && c.targets != nil {
-		_, peak, _ := strings.Cut(string(status), "VmHWM:")
-		fmt.Printf("%s: peak RSS %s KiB\n", c.name, strings.Fields(peak)[0])
-	}
 	return results, nil
+}
+
+// printMemory reads a holder that has had nothing to do but renew.
+func printMemory() (err error) {
+	const idle = 20 * time.Second
+	s, err := site.New(*binary, false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	holder := s.Nodes[0]
+	if err := errors.Join(lifeboat().start(s, holder), holder.AwaitReady()); err != nil {
+		return err
+	}
+	time.Sleep(idle)
+	peak, err := netlab.Shell("awk '/VmHWM/ { printf \"%%.1f\", $2 / 1024 }' /proc/%d/status", holder.PID())
+	fmt.Printf("Lifeboat's peak RSS as a holder idle for %s, without dnsmasq and its keeper: %s MiB\n", idle, peak)
+	return err
 }
 
 func (c contender) sample(s *site.Site, r *result, phase time.Duration) error {
@@ -186,6 +199,9 @@ func run() (err error) {
 		if *binary, err = site.Build(dir); err != nil {
 			return err
 		}
+	}
+	if err := printMemory(); err != nil {
+		return err
 	}
 	var all []result
 	for _, c := range []contender{lifeboat(), keepalived()} {

@@ -47,7 +47,11 @@ func TestUnfitHolderStepsDown(t *testing.T) {
 
 func TestHolderRepairsWhatOthersBreak(t *testing.T) {
 	s := newSite(t, false)
-	a := start(t, s, plain+dhcpConfig(s), s.Nodes[0])
+	a := s.Nodes[0]
+	must(t, a.Configure(plain+dhcpConfig(s)))
+	// No more than the documented capabilities.
+	must(t, a.Start("setpriv", "--inh-caps=-all", "--bounding-set=-all,+net_admin,+net_raw,+net_bind_service", *binary, "run"))
+	must(t, a.AwaitReady())
 	sh(t, `ip netns exec a nft flush ruleset; ip -n a address delete %s dev eth1
 		for p in $(ip netns pids a); do if [ "$(cat /proc/$p/comm)" = dnsmasq ]; then kill -9 $p; fi; done`, s.Address)
 	awaitOutput(t, a, "/metrics", `service_restarts_total{kind="dhcp",name="dnsmasq"} 1`)
@@ -75,16 +79,17 @@ func TestBadInputChangesNothing(t *testing.T) {
 	state := func() string {
 		return sh(t, "ip -n a -4 -o address; ip netns exec a nft list ruleset; ls -A %s", s.Shared)
 	}
-	refused := func(config, want string) {
+	refused := func(config, want string, wrapper ...string) {
 		t.Helper()
 		before := state()
 		must(t, a.Configure(config))
-		must(t, a.Run())
+		must(t, a.Start(append(wrapper, *binary, "run")...))
 		status, err := a.Wait()
 		if err != nil || status == 0 || !strings.Contains(a.Log(), want) || state() != before {
 			t.Errorf("%s: exit %d, %v; want %q; now:\n%s", config, status, err, want, state())
 		}
 	}
+	refused(plain, "the capabilities NET_ADMIN", "setpriv", "--inh-caps=-all", "--bounding-set=-net_admin")
 	refused("  interface: eth7", `no interface "eth7"`)
 	refused("  interface: eth0", "seems to be on another network")
 	refused(plain+"  commands: [{run: no-such-program}]", "no-such-program cannot be run")
