@@ -42,6 +42,8 @@ type Options struct {
 	Notify func(Event)
 	// Polled, if set, is called on the loop after each reading of Nova's service list. It must not block.
 	Polled func(took time.Duration, err error)
+	// Clock, if set, replaces the time, for a rehearsal that moves it on between calls of Step. It is called from any goroutine.
+	Clock func() time.Time
 }
 
 // Controller runs the loop. Its methods are safe to call at once. A request
@@ -53,6 +55,7 @@ type Controller struct {
 	log     *slog.Logger
 	notify  func(Event)
 	polled  func(time.Duration, error)
+	clock   func() time.Time
 	started time.Time
 
 	inbox   chan func()
@@ -89,6 +92,9 @@ type Controller struct {
 	urgent                                    bool // a verdict waits for the next poll
 	routineReads, routineSurveys, routineAsks int
 
+	tasks    int // under way
+	stepping []chan struct{}
+
 	holds []reason.Reason
 	// blocked says why Nova could not take a move.
 	blocked  reason.Reason
@@ -105,16 +111,19 @@ type health struct {
 
 var errStarting = errors.New("Nova has not been read yet") //nolint:staticcheck // Nova is a name
 
+var errStopping = errors.New("the daemon is stopping")
+
 // New loads the stored records.
 func New(ctx context.Context, o Options) (*Controller, error) {
 	c := &Controller{
 		store: o.Store, self: o.Self, dryRun: o.DryRun, log: o.Log, notify: o.Notify, polled: o.Polled, settings: o.Settings,
 		inbox: make(chan func(), 256), done: make(chan struct{}),
-		hosts: map[string]*host{}, pauses: map[string]Pause{}, claimed: map[string]bool{}, started: time.Now(),
+		hosts: map[string]*host{}, pauses: map[string]Pause{}, claimed: map[string]bool{}, clock: o.Clock,
 		displaced: map[string]maintenance.Displaced{}, upkeep: upkeep{healed: map[string]time.Time{}}, overrides: overrides{groups: map[string]*groupState{}},
 		watch: watch{seen: map[string]time.Time{}, pending: map[string]inventory.Server{}, crashes: map[string]guests.Crash{}},
 	}
-	c.health.Store(&health{ticked: time.Now(), unready: errStarting})
+	c.started = c.now()
+	c.health.Store(&health{ticked: c.started, unready: errStarting})
 	if err := c.loadRecords(ctx); err != nil {
 		return nil, err
 	}
@@ -136,7 +145,8 @@ func (c *Controller) Run(ctx context.Context) {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		c.tick(time.Now())
+		c.tick(c.now())
+		c.endStep()
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
@@ -160,7 +170,7 @@ func ask[T any](ctx context.Context, c *Controller, f func(now time.Time) (T, er
 	request := func() {
 		// A caller that has given up was told that nothing happened.
 		if ctx.Err() == nil {
-			value, err := f(time.Now())
+			value, err := f(c.now())
 			answers <- answer{value, err}
 		}
 	}
@@ -172,7 +182,7 @@ func ask[T any](ctx context.Context, c *Controller, f func(now time.Time) (T, er
 		case a := <-answers:
 			return a.value, a.err
 		case <-c.done:
-			return zero, errors.New("the daemon is stopping")
+			return zero, errStopping
 		case <-ctx.Done():
 			return zero, fmt.Errorf("the controller did not answer: %w", ctx.Err())
 		}
@@ -197,7 +207,7 @@ func (c *Controller) Reload(ctx context.Context, s Settings) error {
 
 // Live fails when the loop has hung. It never blocks.
 func (c *Controller) Live() error {
-	if idle := time.Since(c.health.Load().ticked); idle > hungAfter {
+	if idle := c.now().Sub(c.health.Load().ticked); idle > hungAfter {
 		return fmt.Errorf("the loop has not run for %s; check the store, and restart Lifeboat", idle.Round(time.Second))
 	}
 	return nil

@@ -96,7 +96,7 @@ func (c *Controller) listDisplaced() []maintenance.Displaced {
 	if len(list) == 0 {
 		return list
 	}
-	hold := c.upkeepHold(time.Now())
+	hold := c.upkeepHold(c.now())
 	if !c.settings.Policy.Move.Domains.ReturnHome {
 		hold = reason.New("no-return", "return_home is off").Fix("run `lifeboat server move SERVER`")
 	}

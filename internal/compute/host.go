@@ -48,11 +48,11 @@ type host struct {
 	// which may be only after it has returned, if Nova was down too.
 	outage *outage
 	// blip is set from when the host is dark until it is known whether it rebooted.
-	blip   *outage
+	blip *outage
 	// recovered is when its last incident closed, having dealt with any boot before that.
 	recovered time.Time
-	darkAt time.Time // when it was last seen dark
-	lock   *maintenance.Lock
+	darkAt    time.Time // when it was last seen dark
+	lock      *maintenance.Lock
 	// whole is since when it has answered on every vital network.
 	whole time.Time
 	// unopened holds the servers of a failed host that has no incident yet.

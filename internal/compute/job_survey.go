@@ -100,6 +100,6 @@ func (s *surveyor) readMigrations(ctx context.Context, j maintenance.Job, last *
 		}
 		return err
 	})
-	s.sv.At = time.Now()
+	s.sv.At = s.now()
 	return err
 }

@@ -102,7 +102,7 @@ func (c *Controller) jobHold(j *job, changes []change) reason.Reason {
 			return cmp.Or(h.lockTrouble(), reason.New("locking", "waiting for Nova to change the host's service"))
 		}
 	}
-	if err := j.surveying.failing(time.Now()); err != nil {
+	if err := j.surveying.failing(c.now()); err != nil {
 		return reason.New("survey-failed", "cannot read its servers: %v", err)
 	}
 	if j.survey != nil && j.survey.RoomErr != nil {
@@ -134,7 +134,7 @@ func (c *Controller) runJobs(now time.Time, changes []change) {
 		}
 		for _, command := range commands {
 			c.send(now, command, true, func(err error) {
-				j.Servers = move.Answered(c.jobEnv(time.Now(), j.Job), j.Servers, command, err)
+				j.Servers = move.Answered(c.jobEnv(c.now(), j.Job), j.Servers, command, err)
 			})
 		}
 		if j.Closed.IsZero() {

@@ -191,7 +191,7 @@ func (c *Controller) tendOverrides(now time.Time) {
 		launch(c, &o.scanning, db.Relaxed, func(found map[string]inventory.GroupSpec, _ error) {
 			for id, original := range found {
 				if g := o.group(id); !g.open() && (g.Override == nil || g.Override.Restored.Before(o.scanning.began)) {
-					c.openOverride(groups.Override{GroupID: id, Original: original, By: "an earlier Lifeboat", At: time.Now().UTC()})
+					c.openOverride(groups.Override{GroupID: id, Original: original, By: "an earlier Lifeboat", At: c.now().UTC()})
 				}
 			}
 		})
@@ -202,7 +202,7 @@ func (c *Controller) openOverride(want groups.Override) {
 	var b batch
 	c.noteGroup(&b, want.GroupID, groupNote{Override: &want, Change: c.overrides.group(want.GroupID).Change})
 	if c.flush(&b) == nil {
-		c.overrides.opened = time.Now()
+		c.overrides.opened = c.now()
 		c.log.Warn("setting a group's policy aside", "group", want.GroupID, "name", want.Original.Name, "policy", want.Original.Policy, "by", want.By, "for", want.For)
 	}
 }
@@ -214,7 +214,7 @@ func (c *Controller) writePolicy(id string, g *groupState, relax bool) {
 		write = c.settings.GroupDatabase.Relax
 	}
 	launch(c, &g.writing, func(ctx context.Context) (struct{}, error) { return struct{}{}, write(ctx, id) }, func(_ struct{}, err error) {
-		switch now := time.Now(); {
+		switch now := c.now(); {
 		case err != nil && !errors.Is(err, inventory.ErrNotFound):
 			if g.writing.failures == relaxTries {
 				c.logReason(g.shown().Trouble.Fix("mend the database or its account"), slog.String("group", id))

@@ -88,7 +88,7 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 }
 
 func (c *Controller) newSurveyor(env move.Env) *surveyor {
-	return &surveyor{cloud: c.settings.Cloud, env: env, hostOf: c.layout.hostOf, policies: c.overrides.originals()}
+	return &surveyor{now: c.now, cloud: c.settings.Cloud, env: env, hostOf: c.layout.hostOf, policies: c.overrides.originals()}
 }
 
 // took checks the room of a survey that has come in.

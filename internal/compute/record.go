@@ -163,7 +163,7 @@ func (c *Controller) announce(old *recovery.Incident, inc recovery.Incident) {
 		for _, m := range inc.Servers {
 			was := before[m.ServerID]
 			if match(m) && newsworthy(was, m) {
-				emit(Event{Step: recovery.Step{At: time.Now(), Phase: phase, Reason: m.Reason}, Server: &m, Entered: was.Status != m.Status})
+				emit(Event{Step: recovery.Step{At: c.now(), Phase: phase, Reason: m.Reason}, Server: &m, Entered: was.Status != m.Status})
 			}
 		}
 	}

@@ -26,7 +26,7 @@ func (c *Controller) sendAll(decided time.Time, h *host, commands []move.Command
 			}
 			if h.incident != nil {
 				inc := *h.incident
-				inc.Servers = move.Answered(c.moveEnv(time.Now()), inc.Servers, command, err)
+				inc.Servers = move.Answered(c.moveEnv(c.now()), inc.Servers, command, err)
 				h.incident = &inc
 			}
 		})
@@ -36,9 +36,7 @@ func (c *Controller) sendAll(decided time.Time, h *host, commands []move.Command
 		if command.Verb != move.Evacuate || delay == 0 {
 			send(command, true)
 		} else {
-			time.AfterFunc(delay, func() {
-				c.post(func() { send(command, h.decision.Work == recovery.Send) })
-			})
+			c.after(delay, func() { send(command, h.decision.Work == recovery.Send) })
 		}
 		if command.Verb == move.Evacuate {
 			delay += min(sendGap, sendSpread/time.Duration(len(commands)))
@@ -53,7 +51,7 @@ func (c *Controller) send(decided time.Time, command move.Command, wanted bool, 
 		if !wanted {
 			return none, fmt.Errorf("%w: the recovery was held up just before its turn", inventory.ErrNotSent)
 		}
-		if age := time.Since(decided); age > actWithin {
+		if age := c.now().Sub(decided); age > actWithin {
 			return none, fmt.Errorf("%w: recording it took %s; check the store", inventory.ErrNotSent, age.Round(time.Second))
 		}
 		return none, request(ctx, cloud, command)

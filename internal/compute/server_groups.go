@@ -21,7 +21,7 @@ func (c *Controller) cloud(ctx context.Context) (Cloud, error) {
 
 // ownGroups returns groups with their own policies, though Nova may have shown relaxed ones. It runs off the loop.
 func (c *Controller) ownGroups(ctx context.Context, read func(context.Context) ([]inventory.Group, error)) ([]inventory.Group, error) {
-	began := time.Now()
+	began := c.now()
 	all, err := read(ctx)
 	if err != nil {
 		return nil, err

@@ -20,6 +20,7 @@ const surveyCalls = 8
 
 // surveyor reads one failed host's servers, or a job's. It runs off the loop, on values that the loop no longer changes.
 type surveyor struct {
+	now    func() time.Time
 	cloud  Cloud
 	env    move.Env
 	hostOf map[string]string
@@ -38,7 +39,7 @@ type surveyor struct {
 }
 
 func (s *surveyor) begin(host string) {
-	s.sv = &move.Survey{Host: host, Began: time.Now(), NewestFrom: map[string]int64{},
+	s.sv = &move.Survey{Host: host, Began: s.now(), NewestFrom: map[string]int64{},
 		Records: map[string][]inventory.Migration{}, Servers: map[string]inventory.Server{}, Deleted: map[string]bool{},
 		Actions: map[string][]inventory.Action{}, Causes: map[string]string{}, Holders: map[string][]string{},
 		Runs: map[string]bool{}, Images: map[string]inventory.Image{}}
@@ -52,7 +53,7 @@ func (s *surveyor) run(ctx context.Context, host string) (*move.Survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.sv.At = time.Now()
+	s.sv.At = s.now()
 	for _, r := range records {
 		s.sv.Records[r.ServerID] = append(s.sv.Records[r.ServerID], r)
 		s.sv.Newest = max(s.sv.Newest, r.ID)

@@ -52,11 +52,13 @@ func (t *task) forgive() { t.err, t.failures = nil, 0 }
 // launch runs work off the loop, and then done on it.
 func launch[T any](c *Controller, t *task, work func(context.Context) (T, error), done func(T, error)) {
 	ctx, cancel := context.WithCancel(c.ctx)
-	t.cancel, t.began = cancel, time.Now()
+	t.cancel, t.began = cancel, c.now()
+	c.tasks++
 	c.workers.Go(func() {
 		result, err := work(ctx)
-		ended := time.Now()
+		ended := c.now()
 		c.post(func() {
+			c.tasks--
 			stopped := ctx.Err() != nil
 			cancel()
 			t.cancel, t.ended = nil, ended

@@ -42,7 +42,7 @@ func (c *Controller) tick(now time.Time) {
 		changes = c.decide(now)
 	}
 	if c.record(now, changes) == nil {
-		stale := time.Since(now) > actWithin
+		stale := c.now().Sub(now) > actWithin
 		for _, ch := range changes {
 			if !stale {
 				c.act(now, ch)

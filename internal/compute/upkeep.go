@@ -137,7 +137,7 @@ func (c *Controller) returnHome(now time.Time) {
 			}
 		}
 		if err == nil {
-			c.startUpkeep(&b, time.Now(), d)
+			c.startUpkeep(&b, c.now(), d)
 		}
 		_ = c.flush(&b) // the next round tries again
 	})
@@ -166,7 +166,7 @@ func (c *Controller) heal(now time.Time) {
 			return
 		}
 		var b batch
-		if c.startUpkeep(&b, time.Now(), d) && c.flush(&b) == nil {
+		if c.startUpkeep(&b, c.now(), d) && c.flush(&b) == nil {
 			// There may be more groups to heal.
 			u.healing.began = time.Time{}
 		}

@@ -166,7 +166,7 @@ func (c *Controller) lookAtGuests(now time.Time) {
 		return struct{}{}, err
 	}, func(struct{}, error) {
 		for _, s := range seen {
-			if s.err == nil && c.judgeGuest(time.Now(), s) && w.pending[s.ID].UpdatedAt.Equal(asked[s.ID].UpdatedAt) {
+			if s.err == nil && c.judgeGuest(c.now(), s) && w.pending[s.ID].UpdatedAt.Equal(asked[s.ID].UpdatedAt) {
 				delete(w.pending, s.ID)
 			}
 		}
