@@ -43,12 +43,12 @@ func openWeb(s Settings, log *slog.Logger) (*web, error) {
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug), ConnState: w.track,
 		Handler: http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			folder, _, _ := strings.Cut(path.Clean("/" + r.URL.Path)[1:], "/")
-			// Ironic's virtual media carry tokens.
-			if secure && r.TLS == nil && (folder == "redfish" || folder == "ilo") {
+			switch {
+			case secure && r.TLS == nil && (folder == "redfish" || folder == "ilo"): // Ironic's virtual media carry tokens
 				http.Error(rw, "virtual media are served only over TLS", http.StatusForbidden)
-			} else if !w.holds() {
+			case !w.holds():
 				http.Error(rw, "this node does not hold the address", http.StatusServiceUnavailable)
-			} else {
+			default:
 				files.ServeHTTP(rw, r)
 			}
 		}),

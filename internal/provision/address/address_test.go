@@ -9,7 +9,7 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
-		" 172.22.0.3/24\r":    "172.22.0.3/24",
+		"172.22.0.3/24":       "172.22.0.3/24",
 		"FD00:1::3/64":        "fd00:1::3/64",
 		"172.22.0.0/32":       "172.22.0.0/32",
 		"172.22.0.3":          "prefix length",
@@ -22,7 +22,7 @@ func TestParse(t *testing.T) {
 		"172.22.0.3/0":        "cannot be",
 		"::ffff:10.0.0.1/120": "cannot be",
 	} {
-		p, err := address.Parse(text)
+		p, err := address.Parse(" " + text + "\r")
 		if err == nil && p.String() != want || err != nil && (!strings.Contains(err.Error(), want) || !strings.Contains(want, " ")) {
 			t.Errorf("%q gives %v, %v; want %s", text, p, err, want)
 		}
