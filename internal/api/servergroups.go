@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -116,6 +117,9 @@ func noSuchGroup(id string) *fault {
 	return faultf(http.StatusNotFound, "Instance group %s could not be found.", id)
 }
 
+// ownersConflicts are the refusals whose texts speak of nothing but the group and its members.
+var ownersConflicts = []string{"relaxed", "changed", "moving", "not-met"}
+
 // explain keeps hosts and addresses from all but admins, as Nova does.
 func (n NovaGroups) explain(err error, caller openstack.Caller, id string) *fault {
 	refusal, refused := errors.AsType[*reason.Refusal](err)
@@ -127,7 +131,7 @@ func (n NovaGroups) explain(err error, caller openstack.Caller, id string) *faul
 		}
 		return faultf(http.StatusServiceUnavailable, "the update of server group %s did not finish, so check whether it took effect: %s", id, cause)
 	}
-	var codes []string
+	var causes []string
 	for _, b := range refusal.Blockers {
 		switch b.Code {
 		case groups.NoSuchGroup:
@@ -137,11 +141,10 @@ func (n NovaGroups) explain(err error, caller openstack.Caller, id string) *faul
 		case groups.NoDatabase:
 			return faultf(http.StatusNotImplemented, "%s", b)
 		}
-		codes = append(codes, b.Code)
+		if !caller.Admin && !slices.Contains(ownersConflicts, b.Code) {
+			b = reason.New(b.Code, "server group %s cannot be updated now (%s)", id, b.Code).Fix("try again, or ask an admin")
+		}
+		causes = append(causes, b.String())
 	}
-	if caller.Admin {
-		return faultf(http.StatusConflict, "%s", refusal)
-	}
-	return faultf(http.StatusConflict, "server group %s cannot take this update now (%s); try again once no member is moving, "+
-		"choose a policy that the members' present hosts meet, or ask an admin", id, strings.Join(codes, ", "))
+	return faultf(http.StatusConflict, "%s", strings.Join(causes, "\n"))
 }

@@ -189,7 +189,8 @@ func TestOnlyAdminsLearnOfHosts(t *testing.T) {
 	}{
 		{refuse(groups.BadUpdate), "badRequest", 400, true},
 		{refuse(groups.NoDatabase), "notImplemented", 501, true},
-		{refuse("policy-broken"), "conflictingRequest", 409, false},
+		{refuse("moving"), "conflictingRequest", 409, true},
+		{refuse("no-leader"), "conflictingRequest", 409, false},
 		{errors.New("cause on c1; remedy"), "serviceUnavailable", 503, false},
 	} {
 		for token, told := range map[string]bool{"admin": true, "owner": c.public} {

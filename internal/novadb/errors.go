@@ -74,7 +74,7 @@ func (db *DB) remedy(err error) (remedy string, meaning error) {
 	case unknownDatabase, unknownTable:
 		return "name Nova's API database, usually nova_api, in compute.server_groups.database", inventory.ErrDenied
 	case badText, tooLong:
-		return "use a name of at most 255 characters, without emoji", inventory.ErrRefused
+		return "use a name of at most 255 characters, without emoji", inventory.ErrNotSent // ErrRefused would mean a lost race
 	case lockTimeout, deadlock:
 		return "another client is using the group's rows, so try again", inventory.ErrNotSent
 	}

@@ -112,7 +112,7 @@ func TestAgainstMariaDB(t *testing.T) {
 	})
 	t.Run("a refused update changes nothing", func(t *testing.T) {
 		for _, name := range []string{"🚤", strings.Repeat("x", 256)} {
-			wantError(t, db.Update(ctx, "a", web, inventory.GroupSpec{Name: name, Policy: inventory.Affinity}), inventory.ErrRefused, "use a name")
+			wantError(t, db.Update(ctx, "a", web, inventory.GroupSpec{Name: name, Policy: inventory.Affinity}), inventory.ErrNotSent, "use a name")
 		}
 		deposed := permit.With(ctx, func() error { return errors.New("lease lost") })
 		wantError(t, db.Relax(deposed, "a"), inventory.ErrNotSent, "no longer leads")
