@@ -9,7 +9,7 @@ import (
 )
 
 // ComputeRoutes returns the routes of the replica that leads. A follower passes on every path that it does not serve itself.
-func ComputeRoutes(c Compute) http.Handler {
+func ComputeRoutes(c Compute, more ...Route) http.Handler {
 	h := handlers{c}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+pathComputeStatus, query(h.status))
@@ -20,6 +20,7 @@ func ComputeRoutes(c Compute) http.Handler {
 	mux.Handle("POST "+pathConfirmOff, command(actionWait, h.confirmOff))
 	mux.Handle("POST "+pathPower, command(actionWait, h.power))
 	h.maintenanceRoutes(mux)
+	register(mux, more)
 	return mux
 }
 

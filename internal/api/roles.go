@@ -24,6 +24,8 @@ type Roles struct {
 	Store store.Backend
 	// Daemon, if set, fills in what the daemon says of itself.
 	Daemon func(*Status)
+	// More are served by this daemon itself, leader or not.
+	More []Route
 }
 
 // Handler returns every route. A request's context must come from WithCaller.
@@ -32,6 +34,7 @@ func (r Roles) Handler() http.Handler {
 	mux.Handle("GET "+pathStatus, query(r.status))
 	mux.Handle("GET "+pathIncidents, query(r.incidents))
 	mux.Handle("GET "+pathRecords, query(r.records))
+	register(mux, r.More)
 	if r.Compute != nil {
 		mux.Handle("/", r.Compute)
 	} else {

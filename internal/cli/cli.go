@@ -24,6 +24,7 @@ const (
 	exitOK      = 0
 	exitFailure = 1
 	exitUsage   = 2
+	exitTrouble = 3 // a requested check found some
 )
 
 // app is one invocation: its streams, and the flags that all commands share.
@@ -92,8 +93,13 @@ func (a *app) root() *cobra.Command {
 	as := &cobra.Command{Use: "as", Short: "Stand in for another tool"}
 	imports := &cobra.Command{Use: "import", Short: "Translate another tool's settings into a lifeboat.yaml"}
 	root.AddCommand(demo, a.runCommand(), a.statusCommand(), a.incidentsCommand(), a.recordsCommand(), as, imports, a.versionCommand())
-	for _, own := range []commands{a.computeCommands(), a.routerCommands(), a.metal3Commands()} {
+	for _, own := range []commands{
+		a.computeCommands(), a.routerCommands(), a.metal3Commands(),
+		a.checkCommands(), a.rehearseCommands(), a.initCommands(), a.fenceTestCommands(),
+	} {
 		root.AddCommand(own.root...)
+		host, _, _ := root.Find([]string{"host"})
+		host.AddCommand(own.hosts...)
 		as.AddCommand(own.as...)
 		imports.AddCommand(own.imports...)
 		demo.AddCommand(own.demos...)
@@ -107,8 +113,8 @@ func (a *app) root() *cobra.Command {
 	return root
 }
 
-// commands are what one role adds to the root, and under as, import and demo.
-type commands struct{ root, as, imports, demos []*cobra.Command }
+// commands are what one role adds to the root, and under host, as, import and demo.
+type commands struct{ root, hosts, as, imports, demos []*cobra.Command }
 
 // needSubcommand makes a mistyped subcommand an error. Cobra would print help and exit 0.
 func needSubcommand(group *cobra.Command) {
@@ -126,7 +132,7 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// exitError is how a drop-in keeps the exit codes of the tool that it replaces.
+// exitError chooses the exit code: exitTrouble, or that of the tool that a drop-in replaces.
 type exitError struct {
 	code int
 	err  error

@@ -21,6 +21,7 @@ type Config struct {
 	// Fencing holds each host's levels, with fence_defaults already applied.
 	Fencing map[string][]Level
 	API     API
+	Check   Check
 	// A role is off when it is nil.
 	Compute   *Compute
 	Router    *Router
@@ -76,7 +77,7 @@ func (Secret) String() string { return "[secret]" }
 
 // Default returns the configuration of an empty file, which has no role.
 func Default() Config {
-	c := Config{Metrics: "127.0.0.1:9750", Replicas: defaultReplicas()}
+	c := Config{Metrics: "127.0.0.1:9750", Replicas: defaultReplicas(), Check: defaultCheck()}
 	c.Store, c.Socket = defaultPaths(os.Geteuid(), os.Getenv)
 	return c
 }

@@ -20,6 +20,7 @@ func Marshal(c Config) []byte {
 		differ(general(c), general(base)),
 		storeSections(c),
 		apiSection(c.API).under("api"),
+		checkSection(c.Check).under("check"),
 		fencingSections(c.Fencing),
 	)
 	if c.Compute != nil {

@@ -24,6 +24,7 @@ func (d *decoder) config(root value) Config {
 		"fencing":        func(v value) { fencing = &v },
 		"compute":        func(v value) { c.Compute = d.compute(v) },
 		"api":            func(v value) { c.API = d.api(v) },
+		"check":          func(v value) { c.Check = d.check(v) },
 		"router":         func(v value) { c.Router = d.router(v) },
 		"provision":      func(v value) { c.Provision = d.provision(v) },
 	})

@@ -26,6 +26,7 @@ func (c Config) Validate() Problems {
 	_, fencing := c.Fencers()
 	ps = append(ps, fencing...)
 	ps.api(c)
+	ps.check(c)
 	if c.Compute != nil {
 		ps.compute(c)
 	}

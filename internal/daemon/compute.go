@@ -94,7 +94,7 @@ func (r *computeRole) lead(ctx context.Context, records store.Store, check func(
 	if l.Controller, err = compute.New(l.ctx, o); err != nil {
 		return nil, err
 	}
-	l.routes, l.gauges = api.ComputeRoutes(l), api.Gauges(l)
+	l.routes, l.gauges = api.ComputeRoutes(l, slices.Concat(l.checkRoutes(), l.rehearseRoutes(), api.FenceTestRoutes(l))...), api.Gauges(l)
 	r.leader.Store(l)
 	return l, nil
 }

@@ -154,6 +154,12 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 		}
 		d.add(d.routes.Provision, reload)
 	}
+	check, err := d.openCheck(ctx, e, o)
+	if err != nil {
+		return err
+	}
+	d.routes.More = check.routes()
+	d.add(check, check.reload)
 	return nil
 }
 

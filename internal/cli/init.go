@@ -1,0 +1,4 @@
+package cli
+
+// initCommands puts init in root.
+func (a *app) initCommands() commands { return commands{} }
