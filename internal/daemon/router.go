@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"slices"
@@ -74,7 +75,8 @@ func (r *routerRole) configure(ctx context.Context, c *config.Router, needsCloud
 			client, err = openstack.New(login, nil)
 		}
 		if err != nil {
-			return routerProblems("router.neutron.cloud", err)
+			const key = "router.neutron.cloud"
+			return routerProblems(key, errors.New(strings.ReplaceAll(err.Error(), "compute.cloud", key)))
 		}
 		setup.Clouds[neutron.Name] = neutron.Cloud{Client: client}
 	}

@@ -68,7 +68,7 @@ func (s *session) status() SessionStatus {
 		}
 	case s.id.Instance != "":
 		status.Trouble = reason.New("unreported", "keepalived is not reporting this instance, so nothing will move").
-			Fix("check its name and vrrp_notify_fifo, then reload keepalived with fifo_write_vrrp_states_on_reload set")
+			Fix("check its name and vrrp_notify_fifo, then restart keepalived to make it say its state")
 	default:
 		status.Trouble = reason.New("unreported", "no router is reporting this session, so nothing will move").
 			Fix("check the router's telemetry subscription, and that the interface has its long name here")

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -143,6 +144,23 @@ func TestErrorsSayWhatTheyMean(t *testing.T) {
 	}
 }
 
+func TestSlowMetadataGetsItsWholeTimeout(t *testing.T) {
+	ec2 := routertest.ServeEC2(t, ec2test.Options{})
+	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "instance-id") {
+			time.Sleep(700 * time.Millisecond)
+		}
+		ec2.ServeHTTP(w, r)
+	}))
+	defer slow.Close()
+	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", slow.URL)
+	for timeout, works := range map[time.Duration]bool{100 * time.Millisecond: false, time.Minute: true} {
+		if _, seen := open(t, Config{MetadataTimeout: timeout}, vip4); (seen[0].Err == nil) != works {
+			t.Errorf("with %s: %v", timeout, seen[0].Err)
+		}
+	}
+}
+
 func TestWithoutMetadata(t *testing.T) {
 	ec2 := routertest.ServeEC2(t, ec2test.Options{})
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -205,10 +223,11 @@ func TestConnectionsAreKeptWarmOverTLS(t *testing.T) {
 func TestACancelledWriteIsNeverSent(t *testing.T) {
 	ec2 := routertest.ServeEC2(t, ec2test.Options{})
 	cloud, _ := open(t, Config{}, vip4)
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
 	for range 100 {
 		cloud.Read(t.Context(), []router.Action{vip4}) // leaves a warm connection
+		// The last moment: the request is in the connection's buffer.
+		ctx, cancel := context.WithCancel(t.Context())
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { cancel() }})
 		if err := cloud.Write(ctx, []router.Action{vip4}); err == nil {
 			t.Fatal("a cancelled write succeeded")
 		}

@@ -89,6 +89,8 @@ func (c *Cloud) fromEnvironment(ctx context.Context, p *place) (*http.Transport,
 	}
 	metadata := imds.NewFromConfig(env, func(o *imds.Options) {
 		o.Retryer, o.EnableFallback = sdk.NopRetryer{}, sdk.FalseTernary
+		// The SDK's client would give up after half a second, whatever MetadataTimeout says.
+		o.HTTPClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 		if c.config.AlwaysAskMetadata {
 			o.ClientEnableState = imds.ClientEnabled
 		}

@@ -3,10 +3,10 @@ package aws
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 
 	"lifeboat/internal/router"
@@ -67,8 +67,8 @@ func (c *Cloud) readDevices(ctx context.Context) (map[int]networkInterface, erro
 	var reply struct {
 		Interfaces []networkInterface `xml:"reservationSet>item>instancesSet>item>networkInterfaceSet>item"`
 	}
-	if err = c.call(ctx, newQuery("DescribeInstances", "InstanceId.1", p.instance), &reply); errors.Is(err, router.ErrRejected) {
-		return nil, missing("EC2 has no instance %s in %s (%s); correct router.aws, or the endpoint", p.instance, p.region, router.Printable(codeOf(err)))
+	if err = c.call(ctx, newQuery("DescribeInstances", "InstanceId.1", p.instance), &reply); strings.HasPrefix(codeOf(err), "InvalidInstanceID.") {
+		return nil, missing("EC2 has no instance %s in %s; correct router.aws, or the endpoint", p.instance, p.region)
 	} else if err != nil {
 		return nil, err
 	}

@@ -6,11 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"regexp"
-	"slices"
 	"syscall"
 	"time"
 
@@ -18,6 +15,11 @@ import (
 )
 
 const (
+	name = "keepalived"
+	// A reload closes the FIFO and opens it again, and then repeats every state but master.
+	// A new keepalived starts as backup and says so. Both do it well within settle.
+	longestReload = 5 * time.Second
+	settle        = time.Second
 	// reopenEvery is the pace while nothing has the FIFO open. A blocking open would
 	// miss it when keepalived removes the FIFO and makes another.
 	reopenEvery = 100 * time.Millisecond
@@ -58,16 +60,23 @@ func (f *FIFO) open() (*os.File, error) {
 	return pipe, nil
 }
 
-// Run reads until ctx ends. It outlasts keepalived's restarts.
+// Run reads until ctx ends. It outlasts keepalived's reloads and restarts.
 func (f *FIFO) Run(ctx context.Context) error {
 	f.sink.Note(router.Event{Kind: router.Listening, Text: f.path})
 	buffer := make([]byte, maxLine+pipeSize)
+	known, closedAt := f.recall(), time.Now()
 	for complained := false; ; {
+		if time.Since(closedAt) > longestReload {
+			clear(known)
+		}
 		pipe, err := f.open()
-		if err == nil {
-			f.drain(ctx, pipe, buffer)
-		} else if !complained && !errors.Is(err, fs.ErrNotExist) {
-			f.sink.Note(router.Event{Kind: router.Disconnected, Text: "keepalived", Err: err})
+		switch {
+		case err == nil && f.drain(ctx, pipe, buffer, known):
+			if closedAt = time.Now(); ctx.Err() != nil {
+				f.leave(known)
+			}
+		case err != nil && !complained && !errors.Is(err, fs.ErrNotExist):
+			f.sink.Note(router.Event{Kind: router.Disconnected, Text: name, Err: err})
 		}
 		complained = err != nil && !errors.Is(err, fs.ErrNotExist)
 		select {
@@ -78,81 +87,54 @@ func (f *FIFO) Run(ctx context.Context) error {
 	}
 }
 
-// drain returns when no process has the pipe open for writing.
-func (f *FIFO) drain(ctx context.Context, pipe *os.File, buffer []byte) {
+// drain keeps known current until no process has the pipe open for writing, and reports
+// whether one had. What was known before holds if keepalived has not corrected it by settle.
+func (f *FIFO) drain(ctx context.Context, pipe *os.File, buffer []byte, known states) (connected bool) {
 	defer pipe.Close()
 	defer context.AfterFunc(ctx, func() { pipe.Close() })()
-	source := &router.Source{Name: "keepalived"}
-	skip := func(err error) { f.sink.Note(router.Event{Kind: router.Skipped, Text: source.Name, Err: err}) }
-	for kept, heard := 0, false; ; heard = true {
+	source := &router.Source{Name: name}
+	skip := func(err error) { f.sink.Note(router.Event{Kind: router.Skipped, Text: name, Err: err}) }
+	_ = pipe.SetReadDeadline(time.Now().Add(settle)) // a FIFO takes deadlines
+	for kept := 0; ; connected = true {
 		n, err := pipe.Read(buffer[kept:])
-		if err != nil {
-			if heard {
+		settled := errors.Is(err, os.ErrDeadlineExceeded)
+		if err != nil && !settled {
+			if connected && ctx.Err() == nil {
 				f.sink.Lost(source)
+				f.sink.Note(router.Event{Kind: router.Disconnected, Text: name})
 			}
-			if heard && errors.Is(err, io.EOF) {
-				f.sink.Note(router.Event{Kind: router.Disconnected, Text: source.Name})
-			}
-			return
+			return connected
 		}
-		if !heard {
-			f.sink.Note(router.Event{Kind: router.Connected, Text: source.Name})
+		if !connected {
+			f.sink.Note(router.Event{Kind: router.Connected, Text: name})
 		}
-		if n >= fullAt {
+		switch {
+		case settled:
+			_ = pipe.SetReadDeadline(time.Time{})
+			f.report(source, known.reports())
+		case n >= fullAt:
+			clear(known)
 			f.sink.Lost(source)
-			skip(errors.New("the FIFO was full, so the latest states are missing; reload keepalived"))
+			skip(errors.New("the FIFO was full, so the latest states are missing; restart keepalived"))
 			kept = 0
-			continue
-		}
-		data := buffer[:kept+n]
-		whole := bytes.LastIndexByte(data, '\n') + 1
-		reports, err := parse(data[:whole])
-		if len(reports) > 0 {
-			f.sink.Report(source, reports)
-		}
-		if kept = copy(buffer, data[whole:]); kept > maxLine {
-			kept, err = 0, fmt.Errorf("a line is longer than %d bytes", maxLine)
-		}
-		if err != nil {
-			skip(err)
+		default:
+			data := buffer[:kept+n]
+			whole := bytes.LastIndexByte(data, '\n') + 1
+			reports, err := parse(data[:whole])
+			f.report(source, reports)
+			known.learn(reports)
+			if kept = copy(buffer, data[whole:]); kept > maxLine {
+				kept, err = 0, fmt.Errorf("a line is longer than %d bytes", maxLine)
+			}
+			if err != nil {
+				skip(err)
+			}
 		}
 	}
 }
 
-var notification = regexp.MustCompile(`^(INSTANCE|GROUP) "(.+)" ([A-Z_]+)(?: \d+)?\s*$`)
-
-// parse returns each instance's last state, since lines pile up while Lifeboat is
-// down. The error is about the last line that it could not read.
-func parse(lines []byte) (reports []router.Report, err error) {
-	for line := range bytes.Lines(lines) {
-		parts := notification.FindSubmatch(line)
-		switch {
-		case len(bytes.TrimSpace(line)) == 0, bytes.HasPrefix(line, []byte("RS ")), bytes.HasPrefix(line, []byte("VS ")):
-			continue // a notify_fifo also carries the load balancer's lines
-		case parts == nil:
-			err = fmt.Errorf("%q is not a VRRP notification", router.Printable(string(bytes.TrimSpace(line))))
-			continue
-		case string(parts[1]) == "GROUP":
-			continue // each of its instances reports too
-		}
-		report := router.Report{Session: router.SessionID{Instance: router.Printable(string(parts[2]))}}
-		switch state := string(parts[3]); state {
-		case "MASTER", "MASTER_RX_LOWER_PRI":
-			report.State, report.Contested = router.Master, state != "MASTER"
-		case "MASTER_PRIORITY":
-			report.State = router.Master
-		case "DELETED":
-			report.State = router.Unknown
-		default:
-			report.State = router.Backup
-		}
-		if i := slices.IndexFunc(reports, func(r router.Report) bool { return r.Session == report.Session }); i >= 0 {
-			// A master that was something else in between has to claim again.
-			report.Contested = report.State == router.Master && (report.Contested || reports[i].Contested || reports[i].State != router.Master)
-			reports[i] = report
-		} else {
-			reports = append(reports, report)
-		}
+func (f *FIFO) report(from *router.Source, reports []router.Report) {
+	if len(reports) > 0 {
+		f.sink.Report(from, reports)
 	}
-	return reports, err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"lifeboat/internal/router"
 	"lifeboat/internal/router/routertest"
@@ -88,6 +89,54 @@ func TestKeepalivedDiesAndComesBackWithANewFIFO(t *testing.T) {
 			}
 		}
 		sink.Want("lost")
+	}
+}
+
+func TestAMasterOutlastsAReloadOfKeepalived(t *testing.T) {
+	f, sink := open(t)
+	routertest.Run(t, f.Run)
+	write, reload := writer(t, f)
+	write("INSTANCE \"a\" MASTER 1\n")
+	sink.Want("a master")
+	if err := reload(); err != nil {
+		t.Fatal(err)
+	}
+	sink.Want("lost")
+	writer(t, f)
+	sink.Want("a master")
+}
+
+func TestWhatARestartOfLifeboatRemembers(t *testing.T) {
+	for name, tt := range map[string]struct {
+		meanwhile string
+		age       time.Duration
+		want      []string
+	}{
+		"nothing changed":  {want: []string{"a master"}},
+		"it became backup": {meanwhile: "INSTANCE \"a\" BACKUP 1\n", want: []string{"a backup", "a backup"}},
+		"a long stop":      {meanwhile: "INSTANCE \"b\" BACKUP 1\n", age: time.Hour, want: []string{"b backup", "b backup"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, sink := open(t)
+			write, _ := writer(t, f)
+			t.Run("before", func(t *testing.T) {
+				routertest.Run(t, f.Run)
+				write("INSTANCE \"a\" MASTER 1\n")
+				sink.Want("a master")
+			})
+			write(tt.meanwhile)
+			if err := os.Chtimes(f.statesFile(), time.Time{}, time.Now().Add(-tt.age)); err != nil {
+				t.Fatal(err)
+			}
+			routertest.Run(t, f.Run)
+			sink.Want(tt.want...)
+			write("INSTANCE \"end\" BACKUP 1\n")
+			sink.Want("end backup")
+			if _, err := os.Stat(f.statesFile()); err == nil {
+				t.Error("a crash would leave the old states to be believed")
+			}
+		})
 	}
 }
 
