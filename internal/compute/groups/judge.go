@@ -94,8 +94,11 @@ func Cures(r Report, first func(Member) bool) []Cure {
 	return cures
 }
 
-// maxName is the width of Nova's column.
-const maxName = 255
+// Nova's column holds so many characters, of at most three bytes.
+const (
+	maxName = 255
+	maxRune = 0xFFFF
+)
 
 // Apply returns a group as an update would leave it, or what is wrong with the update.
 func (u Update) Apply(old inventory.GroupSpec) (next inventory.GroupSpec, problems []reason.Reason) {
@@ -109,8 +112,8 @@ func (u Update) Apply(old inventory.GroupSpec) (next inventory.GroupSpec, proble
 	if u.Name != nil {
 		next.Name = *u.Name
 		bad(next.Name == "" || utf8.RuneCountInString(next.Name) > maxName || strings.TrimSpace(next.Name) != next.Name ||
-			strings.ContainsFunc(next.Name, func(r rune) bool { return !unicode.IsGraphic(r) || r == utf8.RuneError }),
-			"use 1 to 255 printable characters, with no space at either end", "Nova would not take that name for group %s", old.Name)
+			strings.ContainsFunc(next.Name, func(r rune) bool { return !unicode.IsGraphic(r) || r == utf8.RuneError || r > maxRune }),
+			"use 1 to 255 printable characters, with no emoji, and no space at either end", "Nova would not take that name for group %s", old.Name)
 	}
 	if u.Policy != nil {
 		next.Policy = *u.Policy

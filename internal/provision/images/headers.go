@@ -44,7 +44,7 @@ func (h headers) sameAs(o headers) bool {
 // tag is the ETag as part of a folder's name, or "" if it cannot be one.
 func (h headers) tag() string {
 	tag := strings.Trim(strings.TrimPrefix(h.etag, "W/"), `"`)
-	if len(tag) > 80 || !safeName.MatchString(tag) {
+	if len(tag) > 80 || !safeName(tag) {
 		return ""
 	}
 	return tag

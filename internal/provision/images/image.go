@@ -10,6 +10,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -62,9 +63,14 @@ type spec struct {
 }
 
 var (
-	safeName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+=@~,: -]{0,159}$`)
-	digest   = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	// A counted repeat of these classes would take megabytes.
+	nameShape = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+=@~,: -]*$`)
+	digest    = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
+
+func safeName(name string) bool {
+	return utf8.RuneCountInString(name) <= 160 && nameShape.MatchString(name)
+}
 
 const nameRule = "use at most 160 letters, digits, dots, dashes and underscores, with a letter or digit first"
 
@@ -80,7 +86,7 @@ func (i Image) resolve() (spec, error) {
 		}
 	}
 	_, s.file = path.Split(s.origin.Path)
-	if !safeName.MatchString(s.file) {
+	if !safeName(s.file) {
 		return spec{}, fmt.Errorf("%s does not end in a usable file name; %s", show(s.origin), nameRule)
 	}
 	s.format, s.stem = formatOf(s.file)
@@ -90,7 +96,7 @@ func (i Image) resolve() (spec, error) {
 	if s.format != nil {
 		s.Name = cmp.Or(s.Name, AgentName)
 	}
-	if s.Name = cmp.Or(s.Name, s.file); !safeName.MatchString(s.Name) {
+	if s.Name = cmp.Or(s.Name, s.file); !safeName(s.Name) {
 		return spec{}, fmt.Errorf("%q cannot name an image; %s", s.Name, nameRule)
 	}
 	s.SHA256 = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(i.SHA256)), "sha256:")
