@@ -17,7 +17,7 @@ const (
 	Moved     Outcome = "moved"    // the session became master, and the cloud shows every move
 	Repaired  Outcome = "repaired" // something was taken from a master, and is back
 	Abandoned Outcome = "abandoned"
-	DryRun    Outcome = "dry-run"
+	DryRun    Outcome = "withheld"
 )
 
 const (
