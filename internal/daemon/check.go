@@ -2,10 +2,12 @@ package daemon
 
 import (
 	"context"
+	"errors"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"lifeboat/internal/api"
+	"lifeboat/internal/check"
 	"lifeboat/internal/config"
 )
 
@@ -33,4 +35,12 @@ func (c *checker) Collector() prometheus.Collector { return prometheus.NewRegist
 
 func (c *checker) reload(context.Context, config.Config) (restart []string, err error) {
 	return nil, nil
+}
+
+func (c *checker) LastCheck(context.Context) (check.Report, error) {
+	return check.Report{Findings: []check.Finding{}}, nil
+}
+
+func (c *checker) Check(context.Context) (check.Report, error) {
+	return check.Report{}, errors.ErrUnsupported
 }
