@@ -24,13 +24,12 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func run(t *testing.T, argv ...string) string {
+func run(t *testing.T, argv ...string) {
 	t.Helper()
 	out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", argv, err, out)
 	}
-	return string(out)
 }
 
 func await(t *testing.T, holds func() error) {
