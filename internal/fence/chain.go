@@ -25,7 +25,7 @@ type Chain struct {
 
 	mu       sync.Mutex
 	fences   int // under way
-	powerOns map[context.Context]context.CancelCauseFunc
+	yielding map[context.Context]func()
 }
 
 type timed struct {
@@ -47,7 +47,7 @@ func NewChain(levels []Level, timeout time.Duration) *Chain {
 	if timeout <= 0 {
 		timeout = DefaultTimeout
 	}
-	c := &Chain{powerOns: map[context.Context]context.CancelCauseFunc{}}
+	c := &Chain{yielding: map[context.Context]func(){}}
 	turns := map[string]chan struct{}{} // a device may be in several levels
 	for _, devices := range levels {
 		var l level
@@ -90,6 +90,23 @@ func (c *Chain) Fence(ctx context.Context) (Proof, error) {
 	return Proof{}, failed
 }
 
+// SwitchOff is Fence with one level only, to test it.
+func (c *Chain) SwitchOff(ctx context.Context, level int) error {
+	defer c.beginFence()()
+	l, err := c.level(level)
+	if err != nil {
+		return err
+	}
+	return l.switchOff(ctx)
+}
+
+// Level names a level's devices, and says how long they may take to change the power.
+// The name is empty if there is no such level.
+func (c *Chain) Level(level int) (devices string, timeout time.Duration) {
+	l, _ := c.level(level)
+	return l.String(), l.timeout()
+}
+
 // Read says Off only if every device of the level does, and On if any does.
 // Blind devices do not count, and a level with no other is Unknown.
 func (c *Chain) Read(ctx context.Context, level int) (Power, error) {
@@ -111,7 +128,7 @@ func (c *Chain) PowerOn(ctx context.Context, level int) error {
 	if err != nil {
 		return err
 	}
-	ctx, end := c.beginPowerOn(ctx)
+	ctx, end := c.yieldToFence(ctx, errFencing)
 	defer end()
 	var failed failures
 	restored := false
@@ -139,7 +156,7 @@ func (c *Chain) PowerOn(ctx context.Context, level int) error {
 // Withdraw takes back what a fence left in place on a host that is running: a
 // Latch's request, which would switch it off later, and a feed that is off.
 func (c *Chain) Withdraw(ctx context.Context) error {
-	ctx, end := c.beginPowerOn(ctx)
+	ctx, end := c.yieldToFence(ctx, errFencing)
 	defer end()
 	var failed failures
 	for i, l := range c.levels {
@@ -183,8 +200,8 @@ func (c *Chain) beginFence() (end func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.fences++
-	for _, stop := range c.powerOns {
-		stop(errFencing)
+	for _, stop := range c.yielding {
+		stop()
 	}
 	return func() {
 		c.mu.Lock()
@@ -193,19 +210,20 @@ func (c *Chain) beginFence() (end func()) {
 	}
 }
 
-func (c *Chain) beginPowerOn(parent context.Context) (ctx context.Context, end func()) {
+// yieldToFence returns a context that a fence ends, with cause.
+func (c *Chain) yieldToFence(parent context.Context, cause error) (ctx context.Context, end func()) {
 	ctx, stop := context.WithCancelCause(parent)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.fences > 0 {
-		stop(errFencing)
+		stop(cause)
 	}
-	c.powerOns[ctx] = stop
+	c.yielding[ctx] = func() { stop(cause) }
 	return ctx, func() {
 		stop(nil)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.powerOns, ctx)
+		delete(c.yielding, ctx)
 	}
 }
 

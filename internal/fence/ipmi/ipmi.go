@@ -104,9 +104,14 @@ func (d *Device) control(ctx context.Context, what string, control chassis.Chass
 	return d.call(ctx, what, &chassis.ChassisControlRequest{ChassisControl: control}, &chassis.ChassisControlResponse{})
 }
 
-// call sends one request. The session outlives ctx, because one abandoned at
-// any point holds a slot on the BMC until it expires; the request does not.
+// call sends one request.
 func (d *Device) call(ctx context.Context, what string, request types.Request, response types.Response) error {
+	return d.inSession(ctx, func(c *client.Client) error { return exchange(ctx, c, what, request, response) })
+}
+
+// inSession runs work in a new session. That outlives ctx, because one abandoned at
+// any point holds a slot on the BMC until it expires; the requests do not.
+func (d *Device) inSession(ctx context.Context, work func(*client.Client) error) error {
 	select {
 	case d.turn <- struct{}{}:
 	case <-ctx.Done():
@@ -121,7 +126,7 @@ func (d *Device) call(ctx context.Context, what string, request types.Request, r
 			return
 		}
 		defer s.close()
-		result <- exchange(ctx, s.client, what, request, response)
+		result <- work(s.client)
 	}()
 	var err error
 	select {

@@ -33,6 +33,7 @@ type BMC struct {
 
 	mu          sync.Mutex
 	quirks      Quirks
+	told        Identity
 	pending     *change // accepted and not yet in effect
 	last        change  // the latest to take effect
 	sessions    map[string]bool

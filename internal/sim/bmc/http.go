@@ -13,6 +13,7 @@ const (
 	systemsPath  = rootPath + "/Systems"
 	sessionsPath = rootPath + "/SessionService/Sessions"
 	tasksPath    = rootPath + "/TaskService/Tasks"
+	nicsPath     = "/EthernetInterfaces"
 	resetPath    = "/Actions/ComputerSystem.Reset"
 )
 
@@ -48,6 +49,8 @@ func (b *BMC) newRoutes() *http.ServeMux {
 	mux.HandleFunc("DELETE "+sessionsPath+"/{id}", b.private(b.logout))
 	mux.HandleFunc("GET "+systemsPath, b.private(b.serveSystems))
 	mux.HandleFunc("GET "+systemsPath+"/{id}", b.private(b.serveSystem))
+	mux.HandleFunc("GET "+systemsPath+"/{id}"+nicsPath, b.private(b.serveNICs))
+	mux.HandleFunc("GET "+systemsPath+"/{id}"+nicsPath+"/{nic}", b.private(b.serveNIC))
 	mux.HandleFunc("POST "+systemsPath+"/{id}"+resetPath, b.private(b.reset))
 	mux.HandleFunc("GET "+tasksPath+"/{id}", b.private(b.serveTask))
 	return mux
@@ -127,7 +130,9 @@ func (b *BMC) serveSystem(w http.ResponseWriter, r *http.Request) {
 		link
 		Name       string `json:"Id"`
 		PowerState string `json:",omitempty"`
-		Actions    struct {
+		Identity
+		EthernetInterfaces link
+		Actions            struct {
 			Reset struct {
 				Target  string   `json:"target"`
 				Allowed []string `json:"ResetType@Redfish.AllowableValues"`
@@ -135,6 +140,7 @@ func (b *BMC) serveSystem(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	system.ID, system.Name = systemsPath+"/"+v.system, v.system
+	system.Identity, system.EthernetInterfaces.ID = b.identity(), system.ID+nicsPath
 	system.Actions.Reset.Target = system.ID + resetPath
 	if system.Actions.Reset.Allowed = v.resetTypes; v.resetTypes == nil {
 		system.Actions.Reset.Allowed = []string{"On", "ForceOff"}
