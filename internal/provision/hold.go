@@ -46,7 +46,6 @@ func (r *Role) hold(ctx context.Context, term *lease.Term) (failed bool) {
 	var err error
 	if cleared {
 		if err = r.speak(func() error { r.claimed = &claim{term: term}; return r.refresh(term.Deadline()) }); err == nil {
-			r.enter(Holding)
 			r.closeHandover(h)
 			r.serve(working, term)
 		}

@@ -232,11 +232,15 @@ func (r *Role) Live() error {
 	return nil
 }
 
-// Ready fails on a holder that does not serve, and on a standby that could not take over.
+// Ready fails on a holder that does not serve, and on a standby that could not take over or is about to.
 func (r *Role) Ready() error {
 	s := r.snapshot()
-	if !r.elector.View().Known && len(s.Problems) == 0 {
+	switch {
+	case len(s.Problems) > 0:
+	case !r.elector.View().Known:
 		return errors.New("the store has not answered yet")
+	case s.State == Claiming, s.State == Stopping, s.State == Standby && (s.Holder == "" || r.elector.View().Mine):
+		return errors.New("the address is changing hands")
 	}
 	for _, service := range s.Services {
 		if !service.Up && service.Problem.IsZero() {

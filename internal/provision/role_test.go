@@ -128,6 +128,9 @@ func (m fakeMachine) Fit() error {
 }
 
 func (m fakeMachine) Probe(ctx context.Context) (err error) {
+	if m.Ready() == nil {
+		m.w.t.Errorf("%s is ready before it has the address", m.name)
+	}
 	m.w.do(func() {
 		if m.w.stranger {
 			err = address.ErrInUse

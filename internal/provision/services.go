@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"lifeboat/internal/lease"
+	"lifeboat/internal/reason"
 )
 
 // killWait is how long a service gets to go once its grace is over. One stuck on a dead mount never does.
@@ -46,7 +47,11 @@ func (r *Role) serve(ctx context.Context, term *lease.Term) {
 		var s Settings
 		r.locked(func() { s = r.settings })
 		all = r.reconcile(term, all, r.machine.Jobs(s))
-		r.locked(func() { r.services = all })
+		r.locked(func() {
+			if r.services = all; r.state != Holding {
+				r.state, r.since, r.waiting = Holding, time.Now(), reason.Reason{}
+			}
+		})
 		select {
 		case <-ctx.Done():
 		case <-r.reloaded:
