@@ -17,7 +17,6 @@ import (
 
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/guests"
-	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
@@ -120,7 +119,7 @@ func New(ctx context.Context, o Options) (*Controller, error) {
 		inbox: make(chan func(), 256), done: make(chan struct{}),
 		hosts: map[string]*host{}, pauses: map[string]Pause{}, claimed: map[string]bool{}, clock: o.Clock,
 		displaced: map[string]maintenance.Displaced{}, upkeep: upkeep{healed: map[string]time.Time{}}, overrides: overrides{groups: map[string]*groupState{}},
-		watch: watch{seen: map[string]time.Time{}, pending: map[string]inventory.Server{}, crashes: map[string]guests.Crash{}},
+		watch: watch{seen: map[string]time.Time{}, pending: map[string]changed{}, crashes: map[string]guests.Crash{}},
 	}
 	c.started = c.now()
 	c.health.Store(&health{ticked: c.started, unready: errStarting})

@@ -29,8 +29,9 @@ type host struct {
 	feed detect.Power
 
 	// memo is what was last stored of the host between incidents.
-	memo     memo
-	failures []time.Time
+	memo      memo
+	failures  []time.Time
+	recovered time.Time
 
 	// incident is the open one, and stored is the same as the store has it.
 	incident, stored *recovery.Incident
@@ -48,11 +49,9 @@ type host struct {
 	// which may be only after it has returned, if Nova was down too.
 	outage *outage
 	// blip is set from when the host is dark until it is known whether it rebooted.
-	blip *outage
-	// recovered is when its last incident closed, having dealt with any boot before that.
-	recovered time.Time
-	darkAt    time.Time // when it was last seen dark
-	lock      *maintenance.Lock
+	blip   *outage
+	darkAt time.Time // when it was last seen dark
+	lock   *maintenance.Lock
 	// whole is since when it has answered on every vital network.
 	whole time.Time
 	// unopened holds the servers of a failed host that has no incident yet.

@@ -27,12 +27,17 @@ func (c *Controller) surveyJobIfDue(now time.Time, j *job, going bool) {
 	case !under && !going && t.err == nil && (j.survey == nil || j.survey.RoomErr == nil):
 		return
 	case !under && move.Count(j.Servers, move.Is(move.Queued)) == 0 && j.Active(now):
-		pause = max(time.Second, 2*t.cost())
+		pause = max(min(now.Sub(j.changed)/4, slowSurveyEvery), time.Second, 2*t.cost())
 	}
 	if !t.due(now, pause) || !t.ready(now, time.Second, slowSurveyEvery) {
 		return
 	}
 	s, last, record := c.newSurveyor(c.jobEnv(now, j.Job)), j.survey, j.Job
+	sources := map[string]move.HostState{}
+	for _, m := range j.Servers {
+		sources[m.From] = c.hostState(m.From)
+	}
+	s.env.Host = func(name string) move.HostState { return sources[name] }
 	whole := last == nil || !under || now.Sub(j.wholeAt) > jobWholeEvery
 	launch(c, t, func(ctx context.Context) (*move.Survey, error) {
 		return s.runJob(ctx, record, last, whole, going || !under)

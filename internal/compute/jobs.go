@@ -29,6 +29,7 @@ type job struct {
 	surveyEnded    time.Time
 	// wholeAt is when the latest survey of all its servers began.
 	wholeAt time.Time
+	changed time.Time // when it was last stored
 }
 
 func (c *Controller) jobEnv(now time.Time, j maintenance.Job) move.Env {
@@ -84,12 +85,16 @@ func (c *Controller) jobPause(now time.Time, j maintenance.Job) reason.Reason {
 }
 
 // jobHold says why a job may begin no move.
-func (c *Controller) jobHold(j *job, changes []change) reason.Reason {
+func (c *Controller) jobHold(now time.Time, j *job, changes []change) reason.Reason {
 	if !c.blocked.IsZero() {
 		return c.blocked
 	}
+	// One that is stuck must not hold up all else.
+	lively := func(m move.Move) bool {
+		return (m.Status == move.Queued || m.Status == move.Moving) && now.Sub(m.Since) <= c.settings.Policy.Move.Timeout
+	}
 	for _, ch := range changes {
-		if ch.source().Sending && move.Count(ch.incident.Servers, move.Is(move.Queued))+move.Count(ch.incident.Servers, move.Is(move.Moving)) > 0 {
+		if ch.source().Sending && slices.ContainsFunc(ch.incident.Servers, lively) {
 			return reason.New("recovery-first", "the recovery of %s goes first", ch.host.Name)
 		}
 	}
@@ -102,7 +107,7 @@ func (c *Controller) jobHold(j *job, changes []change) reason.Reason {
 			return cmp.Or(h.lockTrouble(), reason.New("locking", "waiting for Nova to change the host's service"))
 		}
 	}
-	if err := j.surveying.failing(c.now()); err != nil {
+	if err := j.surveying.failing(now); err != nil {
 		return reason.New("survey-failed", "cannot read its servers: %v", err)
 	}
 	if j.survey != nil && j.survey.RoomErr != nil {
@@ -119,9 +124,12 @@ func (c *Controller) runJobs(now time.Time, changes []change) {
 			j.Servers, j.tracked = move.Track(env, j.Servers, j.survey, time.Time{}), true
 		}
 		frozen := cmp.Or(c.dryRunBlocker(), c.jobPause(now, j.Job))
-		v := maintenance.View{Hold: cmp.Or(frozen, c.jobHold(j, changes)), Frozen: !frozen.IsZero()}
+		v := maintenance.View{Hold: cmp.Or(frozen, c.jobHold(now, j, changes)), Frozen: !frozen.IsZero()}
 		if j.survey != nil && !j.spent && now.Sub(j.surveyEnded) <= sendWithin && !c.dryRun {
 			v.Survey, v.Others, j.spent = j.survey, c.jobSources(j), true
+			for _, ch := range changes {
+				v.Others = append(v.Others, move.Source{Moves: ch.incident.Servers, Survey: ch.host.survey})
+			}
 			if j.survey.Room != nil {
 				v.Hosts = c.destinations(j.survey.Room, nil)
 			}
@@ -152,7 +160,7 @@ func (c *Controller) setJob(b *batch, now time.Time, j *job, next maintenance.Jo
 	c.noteLandings(b, now, j.stored.Servers, next.Servers)
 	take := func() {
 		c.announceJob(j.stored, next)
-		j.Job, j.stored = next, next
+		j.Job, j.stored, j.changed = next, next, now
 	}
 	if next.Closed.IsZero() {
 		b.add(take, encode(kindJob, next.ID, next))
@@ -167,7 +175,7 @@ func (c *Controller) setJob(b *batch, now time.Time, j *job, next maintenance.Jo
 	if h := c.hosts[next.Subject]; next.Kind == maintenance.Drain && h != nil && h.lock != nil {
 		setLock(b, h, new(h.lock.After(next)))
 	}
-	c.afterUpkeep(b, now, next)
+	c.afterUpkeep(b, now, next, j.survey)
 }
 
 // openJob stores a new job.

@@ -58,8 +58,6 @@ type groupState struct {
 type overrides struct {
 	groups   map[string]*groupState
 	scanning task
-	// opened is when a policy last changed by our hand.
-	opened   time.Time
 	failure  reason.Reason
 	failedAt time.Time
 }
@@ -79,6 +77,16 @@ func (o *overrides) state(id string) move.Override {
 		return move.SetAside
 	}
 	return move.Unsure
+}
+
+// misread reports that a survey took a policy that was relaxed meanwhile for the group's own.
+func (o *overrides) misread(sv *move.Survey) bool {
+	for _, soft := range sv.Room.Soft {
+		if g := o.groups[soft.ID]; g != nil && g.Override != nil && (g.open() || g.Override.Restored.After(sv.Began)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (o *overrides) list() []groups.Override {
@@ -202,7 +210,6 @@ func (c *Controller) openOverride(want groups.Override) {
 	var b batch
 	c.noteGroup(&b, want.GroupID, groupNote{Override: &want, Change: c.overrides.group(want.GroupID).Change})
 	if c.flush(&b) == nil {
-		c.overrides.opened = c.now()
 		c.log.Warn("setting a group's policy aside", "group", want.GroupID, "name", want.Original.Name, "policy", want.Original.Policy, "by", want.By, "for", want.For)
 	}
 }

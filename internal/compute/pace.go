@@ -87,7 +87,9 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 	})
 }
 
+// newSurveyor keeps nothing that reads the loop's state.
 func (c *Controller) newSurveyor(env move.Env) *surveyor {
+	env.Host, env.Override, env.Displaced, env.Tended = nil, nil, nil, nil
 	return &surveyor{now: c.now, cloud: c.settings.Cloud, env: env, hostOf: c.layout.hostOf, policies: c.overrides.originals()}
 }
 
@@ -95,8 +97,7 @@ func (c *Controller) newSurveyor(env move.Env) *surveyor {
 func (c *Controller) took(sv *move.Survey) {
 	switch {
 	case sv.Room == nil:
-	case c.overrides.opened.After(sv.Began):
-		// It may show a relaxed policy as the group's own.
+	case c.overrides.misread(sv):
 		sv.Room = nil
 	default:
 		c.blind = sv.Room.Providers == nil

@@ -12,12 +12,13 @@ import (
 func (c *Controller) moveEnv(now time.Time) move.Env {
 	return move.Env{Now: now, Policy: c.settings.Policy.Move, Dialect: c.settings.Policy.Dialect,
 		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, Places: c.layout.places, Domains: c.layout.domains,
-		Host: c.hostState, Override: c.overrides.state, CannotRelax: c.cannotRelax(now), Displaced: c.homeOf}
+		Host: c.hostState, Override: c.overrides.state, CannotRelax: c.cannotRelax(now), Displaced: c.homeOf, Tended: c.watch.tends}
 }
 
 func (c *Controller) hostState(name string) (s move.HostState) {
 	if h := c.hosts[name]; h != nil {
 		s.Dark, s.OffAt, s.Reports, s.Recovering = h.Dark(), h.OffAt(), h.reports(), h.incident != nil && !h.incident.Back
+		s.Unsettled = s.Recovering || h.blip != nil || h.outage != nil || h.incident != nil && move.Count(h.incident.Servers, move.Move.Unfinished) > 0
 		if h.incident != nil && h.flags().ForcedDown {
 			s.OutSince = h.incident.FencedAt
 		}

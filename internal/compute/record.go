@@ -26,6 +26,7 @@ func (c *Controller) record(now time.Time, changes []change) error {
 		}
 		switch {
 		case !inc.Closed.IsZero():
+			h.recovered = now
 			var more []store.Record
 			more, history = archive(history, kindIncident, encode(kindHistory, inc.ID, inc))
 			writes, news = append(writes, more...), append(news, ch)
@@ -74,7 +75,7 @@ func (c *Controller) record(now time.Time, changes []change) error {
 		h := ch.host
 		h.incident, h.stored, h.unopened = &ch.incident, &ch.incident, nil
 		if !ch.incident.Closed.IsZero() {
-			h.incident, h.stored, h.survey, h.proofHeld, h.recovered = nil, nil, nil, time.Time{}, now
+			h.incident, h.stored, h.survey, h.proofHeld = nil, nil, nil, time.Time{}
 		}
 	}
 	return nil

@@ -52,6 +52,8 @@ type memo struct {
 	Trusted  bool         `json:"trusted,omitempty"`
 	Wrong    bool         `json:"wrong,omitempty"`
 	Failures []time.Time  `json:"failures,omitempty"`
+	// Recovered is when its last incident closed, having dealt with any boot before that.
+	Recovered time.Time `json:"recovered,omitzero"`
 }
 
 // newMemo returns a host's memo, and whether it differs from the stored one.
@@ -65,10 +67,10 @@ func (h *host) newMemo(now time.Time) (memo, bool) {
 	}
 	old, failures := h.memo, h.recentFailures(now)
 	if slices.Equal(answered, old.Answered) && h.device == old.Device && h.Power.Trusted == old.Trusted &&
-		h.Power.Condemned == old.Wrong && slices.Equal(failures, old.Failures) {
+		h.Power.Condemned == old.Wrong && slices.Equal(failures, old.Failures) && h.recovered.Equal(old.Recovered) {
 		return old, false
 	}
-	return memo{append([]netip.Addr(nil), answered...), h.device, h.Power.Trusted, h.Power.Condemned, failures}, true
+	return memo{append([]netip.Addr(nil), answered...), h.device, h.Power.Trusted, h.Power.Condemned, failures, h.recovered}, true
 }
 
 func encode[T any](kind, key string, data T) store.Record {
@@ -134,7 +136,7 @@ func (c *Controller) loadRecords(ctx context.Context) error {
 		loadEach(ctx, s, kindPause, func(key string, p Pause) { c.pauses[key] = p }),
 		loadEach(ctx, s, kindHost, func(name string, m memo) {
 			h := c.addHost(name)
-			h.memo, h.failures = m, m.Failures
+			h.memo, h.failures, h.recovered = m, m.Failures, m.Recovered
 		}),
 		load(ctx, s, kindIncident, func(r store.Record, inc recovery.Incident) error {
 			if inc.Host == "" || len(inc.Steps) == 0 {

@@ -28,8 +28,9 @@ type draft struct {
 type wish struct {
 	server inventory.Server
 	to     string
-	// rehome makes the destination's domain its home, and halt starts it in place of a move.
+	// rehome makes the destination's domain its home, and home names one. With halt it is started, not moved.
 	rehome bool
+	home   string
 	halt   *maintenance.Halt
 }
 
@@ -161,7 +162,7 @@ func (c *Controller) foresee(ctx context.Context, d draft, wishes []wish) (draft
 		d.job.Servers = []move.Move{}
 		for _, w := range wishes {
 			m := env.Migration(w.server, w.to)
-			if w.rehome {
+			if m.Home = cmp.Or(w.home, m.Home); w.rehome {
 				m.Home = env.Places[w.to].Domain
 			}
 			if w.halt != nil {

@@ -142,7 +142,7 @@ func (c *Controller) UpdateGroup(ctx context.Context, u groups.Update, by string
 	change, err := writeGroup(ctx, db, u, report)
 	_, unrecorded := ask(context.WithoutCancel(ctx), c, func(now time.Time) (none struct{}, _ error) {
 		g := c.overrides.group(report.ID)
-		g.updating, c.overrides.opened = false, now
+		g.updating = false
 		if err != nil || change.From == change.To {
 			return none, nil
 		}

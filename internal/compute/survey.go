@@ -223,7 +223,7 @@ func (s *surveyor) readHolders(ctx context.Context, id, requestID string) {
 }
 
 func (s *surveyor) readRoom(ctx context.Context) (*move.Room, []inventory.Group, error) {
-	room := &move.Room{Groups: map[string]inventory.Group{}, Members: map[string]inventory.Server{}}
+	room := &move.Room{Groups: map[string]inventory.Group{}, Soft: map[string]inventory.Group{}, Members: map[string]inventory.Server{}}
 	var groups []inventory.Group
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() (err error) { groups, err = s.cloud.Groups(ctx); return err })
@@ -251,10 +251,15 @@ func (s *surveyor) concerns(id string) bool {
 	return read && (server.Host == s.sv.Host || s.env.Job != nil)
 }
 
-// readMembers finds where the other members of this host's hard groups are.
+// softMembers bounds what a survey spends on soft groups, smallest first: they are not worth a late recovery.
+const softMembers = 48
+
+// readMembers finds where the other members of the servers' groups are.
 func (s *surveyor) readMembers(ctx context.Context, groups []inventory.Group) error {
 	room := s.sv.Room
 	var elsewhere []string
+	budget := softMembers
+	slices.SortStableFunc(groups, func(a, b inventory.Group) int { return len(a.Members) - len(b.Members) })
 	for _, g := range groups {
 		if spec, ok := s.policies[g.ID]; ok {
 			g = g.Under(spec)
@@ -262,14 +267,21 @@ func (s *surveyor) readMembers(ctx context.Context, groups []inventory.Group) er
 		if s.env.Job != nil && s.env.Job.Group == g.ID {
 			g = g.Under(inventory.GroupSpec{Policy: g.Policy.Firm(), MaxPerHost: g.Spec().MaxPerHost})
 		}
-		if !g.Hard() || !slices.ContainsFunc(g.Members, s.concerns) {
+		if !slices.ContainsFunc(g.Members, s.concerns) {
 			continue
 		}
+		index, read := room.Groups, true
+		if !g.Hard() {
+			// A soft group matters only where a fault domain takes the choice from Nova.
+			if index, read = room.Soft, len(s.env.Domains) > 1 && len(g.Members) <= budget; read {
+				budget -= len(g.Members)
+			}
+		}
 		for _, id := range g.Members {
-			room.Groups[id] = g
+			index[id] = g
 			if server, ok := s.sv.Servers[id]; ok {
 				room.Members[id] = server
-			} else {
+			} else if read {
 				elsewhere = append(elsewhere, id)
 			}
 		}

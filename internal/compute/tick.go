@@ -202,6 +202,7 @@ func (c *Controller) view(now time.Time, h *host, inc recovery.Incident) recover
 		v.Lock = h.lock.Marker()
 	}
 	if h.survey != nil {
+		v.Estimated = h.survey.Room != nil && h.plannedFor == recovery.Estimate && c.blocked.IsZero()
 		v.Surveyed, v.SurveyEnded, v.SurveyErr = h.survey.Began, h.surveyEnded, cmp.Or(v.SurveyErr, h.survey.RoomErr)
 	}
 	return v

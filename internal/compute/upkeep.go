@@ -94,6 +94,7 @@ func (c *Controller) returnHome(now time.Time) {
 		return
 	}
 	u.after = ids[len(ids)-1]
+	resting := maps.Clone(c.displaced)
 	homes, places, wanted := map[string]string{}, c.layout.places, c.settings.Policy.Move.Domains.ReturnHome
 	for _, id := range ids {
 		homes[id] = c.homeOf(id)
@@ -109,12 +110,14 @@ func (c *Controller) returnHome(now time.Time) {
 		var wishes []wish
 		for _, id := range ids {
 			if away(servers[id]) {
-				wishes = append(wishes, wish{server: servers[id]})
+				wishes = append(wishes, wish{server: servers[id], home: homes[id]})
 			}
 		}
 		if wishes, err = c.withGroups(ctx, cloud, wishes); err != nil || len(wishes) == 0 {
 			return d, err
 		}
+		// A group does not leave without a member whose last return failed.
+		wishes = slices.DeleteFunc(wishes, func(w wish) bool { return now.Before(resting[w.server.ID].NotBefore) })
 		d.job = maintenance.Job{Kind: maintenance.Return, Options: maintenance.Options{Parallel: returnParallel}}
 		return c.foresee(ctx, d, wishes)
 	}, func(d draft, err error) {
@@ -174,7 +177,7 @@ func (c *Controller) heal(now time.Time) {
 }
 
 // afterUpkeep keeps the daemon from repeating at once what has just failed, or what an operator has cancelled.
-func (c *Controller) afterUpkeep(b *batch, now time.Time, j maintenance.Job) {
+func (c *Controller) afterUpkeep(b *batch, now time.Time, j maintenance.Job, sv *move.Survey) {
 	if j.By != maintenance.Daemon || j.Done || j.CancelledBy == maintenance.Daemon {
 		return
 	}
@@ -182,8 +185,30 @@ func (c *Controller) afterUpkeep(b *batch, now time.Time, j maintenance.Job) {
 		c.upkeep.healed[j.Group] = now
 	}
 	for _, m := range j.Servers {
-		if d, ok := c.displaced[m.ServerID]; ok && j.Kind == maintenance.Return && !m.Gone() && (m.Attempts > 0 || j.CancelledBy != "") {
+		if j.Kind == maintenance.Return && !m.Gone() {
+			d := cmp.Or(c.displaced[m.ServerID], maintenance.Displaced{ServerID: m.ServerID, Name: m.Name, Home: m.Home, Host: m.From, Since: now.UTC()})
 			c.setDisplaced(b, d.Failed(now.UTC(), m.Reason))
 		}
+	}
+	if j.Kind == maintenance.Return && sv != nil && sv.Room != nil {
+		c.reunite(b, now, j, sv.Room)
+	}
+}
+
+// reunite takes back the members of an affinity group that a return parted from one that could not follow.
+func (c *Controller) reunite(b *batch, now time.Time, j maintenance.Job, room *move.Room) {
+	back := maintenance.Job{Kind: maintenance.Heal, Options: j.Options}
+	for _, m := range j.Servers {
+		group := room.Groups[m.ServerID]
+		parted := slices.ContainsFunc(j.Servers, func(other move.Move) bool {
+			return !other.Gone() && other.From == m.From && slices.Contains(group.Members, other.ServerID)
+		})
+		if m.Status == move.Moved && group.Policy == inventory.Affinity && parted {
+			again := c.jobEnv(now, back).Migration(room.Members[m.ServerID], m.From)
+			back.Subject, back.Group, back.Servers = group.Name, group.ID, append(back.Servers, again)
+		}
+	}
+	if len(back.Servers) > 0 {
+		c.openJob(b, now, back, maintenance.Daemon)
 	}
 }

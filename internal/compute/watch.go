@@ -20,6 +20,8 @@ const (
 	watchEvery = 5 * time.Second
 	// watchOverlap covers the cells' clocks, and a row that is committed after it is stamped.
 	watchOverlap = 10 * time.Second
+	// stopTakes is how long after Nova begins to stop a dead guest it may write the server.
+	stopTakes = 2 * time.Minute
 	// lookBack bounds how long a guest may have been down when it is restarted.
 	lookBack = 24 * time.Hour
 	// cursorEvery is how often the watch's place is stored.
@@ -36,8 +38,21 @@ type watch struct {
 	// seen holds the version of each server that listings overlap on.
 	seen map[string]time.Time
 	// pending servers are to be looked at once their host is at rest.
-	pending map[string]inventory.Server
+	pending map[string]changed
 	crashes map[string]guests.Crash
+}
+
+// changed is a server that was written after a time on Nova's clock.
+type changed struct {
+	inventory.Server
+	after time.Time
+}
+
+// tends reports that a server may be about to be restarted.
+func (w *watch) tends(id string) bool {
+	crash, crashed := w.crashes[id]
+	_, pending := w.pending[id]
+	return pending || crashed && crash.Down() && !crash.GaveUp
 }
 
 func (w *watch) list() []guests.Crash {
@@ -73,7 +88,7 @@ func (c *Controller) watchGuests(now time.Time) {
 	if w.listing.due(now, max(watchEvery, 20*w.listing.cost())) {
 		c.listChanges()
 	}
-	if w.reading.due(now, tickEvery) && w.reading.ready(now, time.Second, time.Minute) {
+	if w.reading.due(now, tickEvery) && w.reading.ready(now, time.Second, watchEvery) {
 		c.lookAtGuests(now)
 	}
 }
@@ -89,15 +104,15 @@ func (c *Controller) listChanges() {
 	if novaNow.Sub(since) > lookBack {
 		since = novaNow.Add(-lookBack)
 	}
-	launch(c, &w.listing, func(ctx context.Context) ([]inventory.Server, error) { return cloud.Changed(ctx, since) }, func(changed []inventory.Server, err error) {
+	launch(c, &w.listing, func(ctx context.Context) ([]inventory.Server, error) { return cloud.Changed(ctx, since) }, func(servers []inventory.Server, err error) {
 		if err != nil {
 			return
 		}
-		seen := make(map[string]time.Time, len(changed))
-		for _, s := range changed {
+		seen := make(map[string]time.Time, len(servers))
+		for _, s := range servers {
 			// Nova keeps whole seconds, so only a server at rest can be passed over for its stamp.
 			if _, crashed := w.crashes[s.ID]; (crashed || guests.Doubtful(s)) && !w.seen[s.ID].Equal(s.UpdatedAt) {
-				w.pending[s.ID] = s
+				w.pending[s.ID] = changed{s, cmp.Or(w.pending[s.ID].after, since)}
 			}
 			if guests.Doubtful(s) {
 				seen[s.ID] = s.UpdatedAt
@@ -223,6 +238,10 @@ func (c *Controller) judgeGuest(now time.Time, s *sighting) bool {
 	w := &c.watch
 	if s.Host != "" && !c.atRest(now, s.Host) {
 		return false
+	}
+	// A server that was only renamed, say, went down long ago and has been judged.
+	if _, crashed := w.crashes[s.ID]; !crashed && s.State == inventory.Stopped && s.Crashed() && w.pending[s.ID].after.Sub(s.Actions[0].At) > stopTakes {
+		return true
 	}
 	if h := c.hosts[s.Host]; s.uptime != nil && !marks.StaysStopped(s.Server) && now.Add(-*s.uptime-time.Minute).After(h.recovered) {
 		booted := h.Heartbeat.Row.UpdatedAt.Add(-*s.uptime)

@@ -99,3 +99,8 @@ func (w *World) Enable(host string) error {
 func (w *World) ForceDown(host string, down bool) error {
 	return w.asOperator(host, serviceChange{forcedDown: &down})
 }
+
+// Rename changes a server's row and records no action, as PUT /servers/{id} does.
+func (w *World) Rename(name string) error {
+	return w.as(tenant, name, func(s *server, _ caller) error { s.updated = w.now; return nil })
+}

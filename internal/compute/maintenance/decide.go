@@ -75,7 +75,7 @@ func (j Job) missed(m move.Move) bool {
 	case m.Gone() || m.Status == move.Stopped || m.Status == move.Restarted:
 		return m.Status == move.Moved && (m.Reason.Remedy != "" || m.To != "" && m.Dest != m.To)
 	case j.Kind == Drain || m.Method == move.Start:
-		return m.WasRunning
+		return m.WasRunning || m.Status == move.Failed
 	}
 	return true
 }

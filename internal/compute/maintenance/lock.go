@@ -100,7 +100,7 @@ func (l Lock) After(drain Job) Lock {
 		switch {
 		case m.Status == move.Moved && m.Reason.Code != move.MovedByOthers && !slices.Contains(l.Moved, m.ServerID):
 			l.Moved = append(l.Moved, m.ServerID)
-		case m.Status == move.Stopped:
+		case m.Halted():
 			l.Stopped = slices.DeleteFunc(l.Stopped, func(h Halt) bool { return h.ServerID == m.ServerID })
 			l.Stopped = append(l.Stopped, Halt{m.ServerID, m.Tracking.ReadAt})
 		}

@@ -32,6 +32,8 @@ type Env struct {
 	Displaced func(serverID string) string
 	// Host says what is known of a host.
 	Host func(name string) HostState
+	// Tended reports that a server went down on a living host, and may be about to be restarted.
+	Tended func(serverID string) bool
 	// Override says how a group's policy stands.
 	Override func(groupID string) Override
 	// CannotRelax says why no policy can be set aside.
@@ -57,8 +59,10 @@ const (
 type HostState struct {
 	// Dark means that no witness speaks for it.
 	Dark bool
-	// Reports means that nova-compute does, and Recovering that the host has an incident.
+	// Reports means that nova-compute does, and Recovering that the host has an incident and is not back.
 	Reports, Recovering bool
+	// Unsettled means that its guests may have gone down with it, and have yet to be restarted.
+	Unsettled bool
 	// FencedAt is set while it is proven stopped.
 	FencedAt time.Time
 	// OutSince is when it was first fenced, if it is still forced down.

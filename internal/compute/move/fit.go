@@ -34,30 +34,36 @@ func (p *planner) need(m Move, s inventory.Server, room *Room) placement.Need {
 				(!pooled || slices.ContainsFunc(p.Pools[host], func(pool string) bool { return slices.Contains(pools, pool) }))
 		}
 	}
-	if room == nil || !room.Groups[s.ID].Hard() {
+	if room == nil || room.groupOf(s.ID).ID == "" {
 		return n
 	}
-	group := room.Groups[s.ID]
-	members := p.others(s.ID, room)
-	if group.Policy == inventory.Affinity {
+	switch group, members := room.groupOf(s.ID), p.others(s.ID, room); group.Policy {
+	case inventory.SoftAffinity:
+		for host := range members {
+			members[host] *= -1
+		}
+		n.Crowd = members
+	case inventory.SoftAntiAffinity:
+		n.Crowd = members
+	case inventory.Affinity:
 		n.Group, n.Named = func(host string) bool { return members[host] > 0 }, true
-	} else {
+	case inventory.AntiAffinity:
 		n.Group, n.Crowd = func(host string) bool { return members[host] < group.MaxPerHost }, members
-		// Nova cannot be left to apply a policy that it does not have just now.
-		n.Named = p.Override(group.ID) != InForce || p.Job != nil && p.Job.Group == group.ID
+		// Nova cannot be left to apply a policy that it does not have just now, and overlooks members on their way.
+		n.Named = p.Override(group.ID) != InForce || len(p.bound[group.ID]) > 0 || p.Job != nil && p.Job.Group == group.ID
 	}
 	return n
 }
 
 // others counts the other members of a server's group on each host.
 func (p *planner) others(id string, room *Room) map[string]int {
-	group, members := room.Groups[id], map[string]int{}
+	group, members := room.groupOf(id), map[string]int{}
 	for _, member := range group.Members {
 		if host := cmp.Or(p.landed[member], room.Members[member].Host); member != id && host != "" {
 			members[host]++
 		}
 	}
-	if host := p.bound[group.ID]; host != "" {
+	for _, host := range p.bound[group.ID] {
 		members[host]++
 	}
 	return members
@@ -69,12 +75,18 @@ func (p *planner) follows(id string) bool {
 	if room.Groups[id].Policy != inventory.Affinity {
 		return false
 	}
-	for host := range p.others(id, room) {
-		if state := p.Host(host); host != room.Members[id].Host && !state.Dark && state.FencedAt.IsZero() {
-			return true
+	group := room.Groups[id]
+	hosts := slices.Clone(p.bound[group.ID])
+	for _, member := range group.Members {
+		// One that does not run is no reason to keep the others down.
+		if s := room.Members[member]; member != id && (p.Job != nil || Runs(s)) {
+			hosts = append(hosts, cmp.Or(p.landed[member], s.Host))
 		}
 	}
-	return false
+	return slices.ContainsFunc(hosts, func(host string) bool {
+		state := p.Host(host)
+		return host != "" && host != room.Members[id].Host && !state.Dark && state.FencedAt.IsZero()
+	})
 }
 
 func (p *planner) try(m Move, s inventory.Server, need placement.Need) choice {

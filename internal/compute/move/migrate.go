@@ -61,7 +61,7 @@ func (e Env) trackMigration(m *Move, sv *Survey) {
 		}
 	}
 	switch source := e.Host(m.From); {
-	case source.Recovering && !source.Reports && m.Active(e.Now) && m.Method != Start && (s.Host == m.From || !read && m.Status != Moving):
+	case source.Recovering && !source.Reports && m.Active(e.Now) && m.Method != Start && m.Status != Stopping && (s.Host == m.From || !read && m.Status != Moving):
 		e.settle(m, Left, reason.New("host-failed", "its host has failed, and the recovery takes over"))
 	case !read || m.Tracking.Settled || m.Status == Restarting || m.Status == Stopping:
 	case m.Status == Moving:
@@ -95,8 +95,14 @@ func immobile(s inventory.Server) string {
 	return ""
 }
 
+// noticeWait lets a guest that has just gone down be found crashed, before it is moved as a stopped one.
+const noticeWait = 15 * time.Second
+
 func (e Env) classifyMigration(m *Move, s inventory.Server) {
 	e.describe(m, s)
+	if m.WasRunning && !Runs(s) {
+		m.Tracking.NotBefore = e.Now.Add(noticeWait)
+	}
 	m.Method, m.WasRunning = ColdMigrate, Runs(s)
 	if m.WasRunning {
 		m.Method = LiveMigrate
@@ -104,8 +110,10 @@ func (e Env) classifyMigration(m *Move, s inventory.Server) {
 	t, source := &m.Tracking, e.Host(m.From)
 	leave := func(why reason.Reason) { m.set(e.Now, Left, why) }
 	waits := cmp.Or(s.Task, map[inventory.State]string{inventory.Building: "building"}[s.State])
-	if !source.Reports || source.Recovering {
+	if !source.Reports || source.Unsettled {
 		waits = "on a host that may have failed"
+	} else if !m.WasRunning && e.Tended(s.ID) {
+		waits = "down, perhaps from a crash"
 	}
 	if waits == "" {
 		t.BusySince = time.Time{}
@@ -142,7 +150,7 @@ func (e Env) followMigration(m *Move, s inventory.Server, sv *Survey) {
 	records := sv.records(*m)
 	unconfirmed := s.State == inventory.Resized && m.Method == ColdMigrate && t.Accepted
 	switch under := unconfirmed || hasPrefix(s.Task, "migrating", "resize"); {
-	case under && e.Now.Sub(t.SentAt) > e.Policy.Timeout+abortWait:
+	case under && e.Now.Sub(t.SentAt) > e.Policy.Timeout+abortWait && (!unconfirmed || t.Nudges >= maxNudges):
 		e.settle(m, Failed, reason.New("stuck", "Nova has not ended its migration after %s", e.Policy.Timeout+abortWait).
 			Fix("see `openstack server migration list --server SERVER`, and nova-compute's log on both hosts"))
 	case under && !t.Aborted:

@@ -118,6 +118,8 @@ type Tracking struct {
 	// AnsweredAt is when Nova accepted the latest migration, and Record is its record of it.
 	AnsweredAt time.Time `json:"answered_at,omitzero"`
 	Record     int64     `json:"record,omitempty"`
+	// Hopeful means that the only room is on a host that has fallen silent, and may be back in a moment.
+	Hopeful bool `json:"hopeful,omitempty"`
 	// Aborted means that Nova was asked to give the migration up.
 	Aborted bool `json:"aborted,omitempty"`
 	// Settled means that the host is back and nothing more will be done for the server.

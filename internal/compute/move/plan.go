@@ -37,8 +37,8 @@ type planner struct {
 	// turn is the source's first server that is moving or queued.
 	turn *Move
 	busy map[string]bool // hard groups that have a member on its way
-	// bound holds the hosts to which affinity groups are on their way, and led the groups whose room is claimed whole.
-	bound map[string]string
+	// bound holds the hosts to which each group's members are on their way, and led the groups whose room is claimed whole.
+	bound map[string][]string
 	led   map[string]bool
 	// landed holds the hosts that a forecast has given to servers.
 	landed map[string]string
@@ -57,7 +57,7 @@ type rival struct {
 
 func newPlanner(e Env, src Source, hosts []placement.Host) *planner {
 	return &planner{Env: e, sv: src.Survey, moves: slices.Clone(src.Moves), target: src.Target, room: placement.NewRoom(hosts),
-		busy: map[string]bool{}, bound: map[string]string{}, led: map[string]bool{}}
+		busy: map[string]bool{}, bound: map[string][]string{}, led: map[string]bool{}}
 }
 
 // Plan decides, from a survey with Room, which of a source's servers can move,
@@ -114,16 +114,16 @@ func (p *planner) account(src Source) {
 		t := m.Tracking
 		if m.Status == Moving {
 			if group, ok := p.sv.Room.Groups[m.ServerID]; ok {
-				p.busy[group.ID] = true
-				if group.Policy == inventory.Affinity && m.Dest != "" {
-					p.bound[group.ID] = m.Dest
-				}
+				// A migration can last long, so a recovery only keeps clear of its destination.
+				passable := p.Job == nil && m.From != "" && m.Dest != "" && group.Policy == inventory.AntiAffinity
+				p.busy[group.ID] = p.busy[group.ID] || !passable
 			}
+			p.bind(m.ServerID, m.Dest)
 			if !p.Policy.TakesTurn(m, p.Now) {
 				continue
 			}
-			// Planned work takes no turn from a recovery.
-			if m.From == "" || p.Job != nil {
+			// Planned work and recoveries take no turns from each other.
+			if (m.From == "") == (p.Job == nil) {
 				p.flying++
 			}
 		} else if m.Status != Moved && m.Status != Stopping {
@@ -137,6 +137,13 @@ func (p *planner) account(src Source) {
 				p.room.Claim(placement.NeedOf(s), m.Dest)
 			}
 		}
+	}
+}
+
+// bind notes where a member of a group is going, if that is known.
+func (p *planner) bind(id, dest string) {
+	if group := p.sv.Room.groupOf(id); group.ID != "" && dest != "" && p.sv.Room.Members[id].Host != dest {
+		p.bound[group.ID] = append(p.bound[group.ID], dest)
 	}
 }
 
@@ -186,6 +193,7 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		return Command{}, false
 	case fit.Hosts == 0 && (m.Status != Queued || !early && !p.busy[group.ID]):
 		m.set(p.Now, Waiting, fit.Why)
+		t.Hopeful = fit.Doubtful && p.Job != nil
 		return Command{}, false
 	case m.Status != Queued:
 		m.set(p.Now, Queued, reason.New("queued", "there is room for it now"))
@@ -226,7 +234,7 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		m.Reason = reason.New("relaxing", "the %s policy of its group %s is being set aside for this move", group.Policy, group.Name)
 	default:
 		p.flying, p.own, p.lastSent = p.flying+1, p.own+1, p.Now
-		if grouped {
+		if p.bind(s.ID, fit.Dest); grouped {
 			p.busy[group.ID] = true
 		}
 		return p.send(m, s, fit.Fit), true

@@ -52,6 +52,15 @@ type Room struct {
 	// Groups holds the hard group of each server that has one, and Members the servers of those groups.
 	Groups  map[string]inventory.Group
 	Members map[string]inventory.Server
+	// Soft holds the soft group of each server that has one. Its members may not have been read.
+	Soft map[string]inventory.Group
+}
+
+func (r *Room) groupOf(id string) inventory.Group {
+	if g, hard := r.Groups[id]; hard {
+		return g
+	}
+	return r.Soft[id]
 }
 
 // sized returns a server as it was last read.

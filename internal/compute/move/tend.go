@@ -8,13 +8,16 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// roomWait keeps a passing want of room from ending a job, or from stopping a server.
-const roomWait = 5 * time.Second
+// These keep a passing want of room from ending a job, or from stopping a server.
+const (
+	roomWait = 5 * time.Second
+	hopeWait = 2 * time.Minute
+)
 
 // Active reports that a job's move may still come to something without force.
 func (m Move) Active(now time.Time) bool {
 	if m.Status == Waiting {
-		return m.busy() || now.Sub(m.Since) < roomWait
+		return m.busy() || now.Sub(m.Since) < roomWait || m.Tracking.Hopeful && now.Sub(m.Since) < hopeWait
 	}
 	return slices.Contains([]Status{Queued, Moving, Stopping, Restarting}, m.Status)
 }
@@ -26,7 +29,8 @@ func (e Env) forcing(moves []Move) bool {
 
 // Stoppable reports that force can deal with a server that runs and cannot move.
 func (e Env) Stoppable(s inventory.Server) bool {
-	return Runs(s) && (s.State == inventory.Active || s.State == inventory.Error) && s.Task == "" && s.ID != e.Job.Spared && !e.Host(s.Host).Recovering
+	host := e.Host(s.Host)
+	return Runs(s) && (s.State == inventory.Active || s.State == inventory.Error) && s.Task == "" && s.ID != e.Job.Spared && host.Reports && !host.Unsettled
 }
 
 // Force returns a job's moves with those that must now be stopped marked so. It takes a survey of them all.
@@ -46,6 +50,11 @@ func Force(e Env, moves []Move, sv *Survey) []Move {
 }
 
 const codeStopFailed = "stop-failed"
+
+// Halted reports that a job has stopped the server, or has asked for a stop that may yet come.
+func (m Move) Halted() bool {
+	return m.Status == Stopped || m.Reason.Code == codeStopFailed && !m.Tracking.ReadAt.IsZero()
+}
 
 // Resumption returns a job's start of a server that a drain stopped, having read it at a time on Nova's clock.
 func (e Env) Resumption(s inventory.Server, readAt time.Time) Move {

@@ -16,6 +16,8 @@ type Fit struct {
 	Dest string
 	// Away means that its home domain has no room.
 	Away bool
+	// Doubtful means that a host which has fallen silent would have room.
+	Doubtful bool
 }
 
 // NoRoom is the code of every reason that Fit gives.
@@ -38,7 +40,7 @@ const (
 
 // Fit is the one placement function. It counts hosts as if there were no claims; Safe considers those.
 func (r *Room) Fit(n Need) Fit {
-	var doubtful, abroad bool
+	var abroad bool
 	fit := Fit{Rule: Capacity, Away: n.Home != ""}
 	// Of the rules that keep it off hosts with room, the one tested last is the closest to a cure.
 	var nearest int
@@ -63,7 +65,7 @@ func (r *Room) Fit(n Need) Fit {
 		case !allows(n.Within, h.Name):
 			bar(4, Storage)
 		case h.Doubtful:
-			doubtful = true
+			fit.Doubtful = true
 		default:
 			fitting, fit.Away = append(fitting, h), fit.Away && away
 		}
@@ -73,7 +75,7 @@ func (r *Room) Fit(n Need) Fit {
 		return fit
 	}
 	// A host outside can gain room before Nova chooses, so a rule that Nova does not know always takes a name.
-	must := n.Named || n.Only != "" || n.Within != nil || doubtful || abroad && n.Strict
+	must := n.Named || n.Only != "" || n.Within != nil || fit.Doubtful || abroad && n.Strict
 	if abroad && !n.Unbound {
 		home := slices.DeleteFunc(slices.Clone(fitting), func(h *Host) bool {
 			return h.Name != n.Target && (h.Domain != n.Home || slices.Contains(n.Tried, h.Name))

@@ -33,6 +33,14 @@ func decideUnfenced(inc Incident, v View) Decision {
 			Fix("to power-cycle it and restart its servers in place, run `lifeboat host recover %s`", inc.Host))
 	case inc.Phase == Fencing:
 		return fenceNow(inc, v)
+	case verdict.CutOff && (!v.Estimated || queued(inc) == 0):
+		// Its guests live, so a fence is worth their loss only if one of them has somewhere to go.
+		d := wait(reason.New("cut-off", "it is cut off from a vital network, and is fenced once a server that it still runs has room elsewhere").
+			Fix("mend its link, or free or add room"))
+		if d.Work = Estimate; queued(inc) > 0 {
+			d.Why = reason.New("listing", "reading the host's servers")
+		}
+		return d
 	case inc.Adopted.IsZero() && v.Now.Sub(inc.Opened) < v.Policy.WaitForReturn:
 		return wait(reason.New("wait-for-return", "waiting up to %s for the host to come back by itself", v.Policy.WaitForReturn))
 	case v.Now.Sub(inc.SilentAt) < v.Policy.KdumpWait && !verdict.Off && !v.Host.Dumping():

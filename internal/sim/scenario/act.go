@@ -29,7 +29,7 @@ func (r *run) do(l *line) {
 	each := map[string]func(string) error{
 		"crash": w.Crash, "wreck": w.Wreck, "hang": w.Hang, "kill-agent": w.KillAgent, "cut": w.Cut, "reboot": w.Reboot,
 		"comes-on": w.PowerOn, "restore": w.Restore, "enable": w.Enable, "stop": w.Stop, "start": w.Start, "delete": w.Delete,
-		"crash-guest": w.CrashGuest, "lose-guest": w.LoseGuest, "pause": w.Pause,
+		"rename": w.Rename, "crash-guest": w.CrashGuest, "lose-guest": w.LoseGuest, "pause": w.Pause,
 		"force-down":  func(host string) error { return w.ForceDown(host, true) },
 		"fail-spawns": func(host string) error { return w.FailSpawns(host, true) },
 		"mend-spawns": func(host string) error { return w.FailSpawns(host, false) },
@@ -105,7 +105,9 @@ func (r *run) command(l *line) {
 	case "kill":
 		r.daemon().kill()
 	case "start":
-		l.note(r.start(l.flag("forget")))
+		forget := l.flag("forget")
+		r.forgot = r.forgot || forget
+		l.note(r.start(forget))
 	case "reload":
 		settings, err := r.settings(r.daemon())
 		l.note(errors.Join(err, r.daemon().Reload(context.Background(), settings)))
