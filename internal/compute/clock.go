@@ -50,3 +50,14 @@ func (c *Controller) endStep() {
 	}
 	c.stepping = nil
 }
+
+// awaitTasks keeps a rehearsal from depending on which call ends first.
+func (c *Controller) awaitTasks(ctx context.Context) {
+	for c.clock != nil && c.tasks > 0 && ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case f := <-c.inbox:
+			f()
+		}
+	}
+}

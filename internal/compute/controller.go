@@ -82,6 +82,7 @@ type Controller struct {
 	upkeep      upkeep
 	overrides   overrides
 	watch       watch
+	tester      tester
 
 	polling, mapping, probing, cataloguing    task
 	observed                                  time.Time
@@ -143,6 +144,9 @@ func (c *Controller) Run(ctx context.Context) {
 	defer close(c.done)
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
+	if c.clock != nil {
+		ticker.Stop()
+	}
 	for ctx.Err() == nil {
 		c.tick(c.now())
 		c.endStep()
@@ -156,6 +160,7 @@ func (c *Controller) Run(ctx context.Context) {
 		for range len(c.inbox) {
 			(<-c.inbox)()
 		}
+		c.awaitTasks(ctx)
 	}
 }
 

@@ -7,16 +7,17 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// names matches host names as people write them to Nova's, which may be short or full.
-type names struct {
+// Names matches host names as people write them to Nova's, which may be short or full.
+type Names struct {
 	exact map[string][]string
 	short map[string][]string
 }
 
 func fold(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
 
-func newNames(hosts []string) names {
-	n := names{exact: map[string][]string{}, short: map[string][]string{}}
+// NewNames takes the names that Nova uses.
+func NewNames(hosts []string) Names {
+	n := Names{exact: map[string][]string{}, short: map[string][]string{}}
 	for _, host := range hosts {
 		short, _, _ := strings.Cut(fold(host), ".")
 		n.exact[fold(host)] = append(n.exact[fold(host)], host)
@@ -25,8 +26,8 @@ func newNames(hosts []string) names {
 	return n
 }
 
-// find returns the one host that a name can mean. Two full names that differ never match.
-func (n names) find(name string) (string, reason.Reason) {
+// Find returns the one host that a name can mean. Two full names that differ never match.
+func (n Names) Find(name string) (string, reason.Reason) {
 	short, _, full := strings.Cut(fold(name), ".")
 	found := n.exact[fold(name)]
 	switch {
@@ -49,13 +50,13 @@ func (n names) find(name string) (string, reason.Reason) {
 		Fix("use the full name")
 }
 
-// assign gives each host its entry from a map keyed by written names. An exact
+// Assign gives each host its entry from a map keyed by written names. An exact
 // name wins; a host that two other entries could mean gets neither.
-func assign[T any](n names, section string, entries map[string]T) (map[string]T, []reason.Reason) {
+func Assign[T any](n Names, section string, entries map[string]T) (map[string]T, []reason.Reason) {
 	var problems []reason.Reason
 	keys := map[string][]string{}
 	for key := range entries {
-		host, problem := n.find(key)
+		host, problem := n.Find(key)
 		if !problem.IsZero() {
 			problem.Text = "an entry under " + section + " is not used: " + problem.Text
 			problems = append(problems, problem)

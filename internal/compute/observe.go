@@ -108,7 +108,7 @@ func (c *Controller) takePackets() {
 		return
 	}
 	for _, p := range c.settings.Listener.Take() {
-		name, problem := c.layout.names.find(p.Host)
+		name, problem := c.layout.names.Find(p.Host)
 		switch {
 		case !problem.IsZero():
 			c.log.Debug("dropped a packet: " + problem.Text)

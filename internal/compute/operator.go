@@ -18,7 +18,7 @@ func (c *Controller) find(name string) (*host, error) {
 	if c.layout == nil {
 		return nil, reason.Refuse(c.blocked)
 	}
-	full, problem := c.layout.names.find(name)
+	full, problem := c.layout.names.Find(name)
 	if !problem.IsZero() {
 		return nil, reason.Refuse(problem)
 	}

@@ -123,7 +123,7 @@ func (c *Controller) forget(now time.Time) {
 	dropped := false
 	for name, h := range c.hosts {
 		if !h.Heartbeat.Known && h.incident == nil && c.observed.Sub(h.listed) > forgetAfter &&
-			c.write(store.Record{Kind: kindHost, Key: name}, store.Record{Kind: kindLock, Key: name}) == nil {
+			c.write(store.Record{Kind: kindHost, Key: name}, store.Record{Kind: kindLock, Key: name}, store.Record{Kind: kindPin, Key: name}) == nil {
 			delete(c.hosts, name)
 			dropped = true
 		}

@@ -192,3 +192,17 @@ func newestFirst[T any](ctx context.Context, s store.Store, open, closed string)
 func (c *Controller) Incidents(ctx context.Context) ([]recovery.Incident, error) {
 	return newestFirst[recovery.Incident](ctx, c.store, kindIncident, kindHistory)
 }
+
+// Remembered returns the records of a controller that knows these, for a rehearsal to start from.
+func Remembered(pauses []Pause, locks []maintenance.Lock, displaced []maintenance.Displaced) (records []store.Record) {
+	for _, p := range pauses {
+		records = append(records, encode(kindPause, cmp.Or(p.Host, allHosts), p))
+	}
+	for _, l := range locks {
+		records = append(records, encode(kindLock, l.Host, l))
+	}
+	for _, d := range displaced {
+		records = append(records, encode(kindDisplaced, d.ServerID, d))
+	}
+	return records
+}

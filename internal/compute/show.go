@@ -125,6 +125,8 @@ func (c *Controller) hostStatus(h *host) HostStatus {
 	switch {
 	case h.incident != nil:
 		s.Next, s.Incident, s.Servers = h.decision.Next, h.incident.ID, h.incident.Servers
+	case h.shown == Down:
+		s.Servers = h.unopened
 	case h.shown == Suspect:
 		s.Next = "wait"
 	}

@@ -104,7 +104,7 @@ type HostStatus struct {
 	Protected bool      `json:"protected"`
 	Witnesses Witnesses `json:"witnesses"`
 	Incident  string    `json:"incident,omitempty"`
-	// Servers is set while an incident is open.
+	// Servers is set while an incident is open, and for a host that is down.
 	Servers []move.Move `json:"servers,omitempty"`
 }
 

@@ -37,6 +37,7 @@ func (c *Controller) tick(now time.Time) {
 	c.takePackets()
 
 	unready := c.assess(now)
+	c.tendFenceTest(now)
 	var changes []change
 	if c.layout != nil {
 		changes = c.decide(now)

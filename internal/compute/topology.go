@@ -27,7 +27,7 @@ type topology struct {
 // layout is the topology joined with the settings. It is replaced, never
 // changed, so that work off the loop can read it.
 type layout struct {
-	names      names
+	names      Names
 	aggregates []inventory.Aggregate
 	hostOf     map[string]string   // by provider ID
 	pools      map[string][]string // by host
@@ -86,12 +86,12 @@ func (c *Controller) arrange() {
 			}
 		}
 	}
-	l.names = newNames(known)
-	fencers, problems := assign(l.names, "fencing", c.settings.Fencers)
-	extra, more := assign(l.names, "compute.probe.addresses", c.settings.Addresses)
-	senders, most := assign(l.names, "compute.kdump.addresses", c.settings.KdumpAddresses)
+	l.names = NewNames(known)
+	fencers, problems := Assign(l.names, "fencing", c.settings.Fencers)
+	extra, more := Assign(l.names, "compute.probe.addresses", c.settings.Addresses)
+	senders, most := Assign(l.names, "compute.kdump.addresses", c.settings.KdumpAddresses)
 	l.problems = slices.Concat(problems, more, most, l.findPools(c.settings.Policy.Move.SharedStorage))
-	l.self, _ = l.names.find(c.self.Name)
+	l.self, _ = l.names.Find(c.self.Name)
 	for _, h := range c.sorted {
 		h.setFencer(fencers[h.Name])
 	}

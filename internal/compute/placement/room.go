@@ -138,3 +138,10 @@ func overdrawn(left, free inventory.Resources) bool {
 	}
 	return false
 }
+
+// Less returns the host once a server has landed on it.
+func (h Host) Less(n Need) Host {
+	r := NewRoom([]Host{h})
+	r.Take(n, h.Name)
+	return r.hosts[0]
+}
