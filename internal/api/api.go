@@ -1,5 +1,5 @@
-// Package api is how commands and monitoring reach the daemon: JSON over a
-// Unix socket, its client, and the health and metrics endpoints.
+// Package api is how commands, the web page and monitoring reach the daemon: JSON over a
+// Unix socket or, with a token, over TCP; its client; and the health and metrics endpoints.
 package api
 
 import (
@@ -17,6 +17,7 @@ const (
 	pathStatus    = "/v1/status"
 	pathRecords   = "/v1/records"
 	pathIncidents = "/v1/incidents"
+	pathSession   = "/v1/session"
 
 	maxRequest  = 64 << 10
 	maxResponse = 256 << 20
@@ -52,6 +53,15 @@ type Incidents struct {
 	Compute   []recovery.Incident `json:"compute"`
 	Router    []role.Incident     `json:"router"`
 	Provision []role.Incident     `json:"provision"`
+}
+
+// Session says who the caller is, and whom they are talking to.
+type Session struct {
+	Identity
+	Node    string `json:"node"`
+	Version string `json:"version"`
+	// Demo is true only for a simulated cloud.
+	Demo bool `json:"demo"`
 }
 
 // failure is the body of every answer but 200.

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,13 +24,14 @@ var ErrNoDaemon = errors.New("no daemon is listening")
 
 // Client calls a daemon. A request that it turns down returns a *reason.Refusal.
 type Client struct {
-	socket string
-	http   *http.Client
+	where string // a socket, or with a token a URL
+	token string
+	http  *http.Client
 }
 
 // NewClient returns a client of the daemon on a socket. It does not connect yet.
 func NewClient(socket string) *Client {
-	return &Client{socket: socket, http: &http.Client{Transport: &http.Transport{
+	return &Client{where: socket, http: &http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
@@ -53,7 +55,10 @@ func (c *Client) Records(ctx context.Context) (backup.File, error) {
 }
 
 func call[Out, In any](ctx context.Context, c *Client, method, path string, wait time.Duration, in In) (out Out, err error) {
-	if err := CheckSocketPath(c.socket); err != nil {
+	base := "http://lifeboat"
+	if c.token != "" {
+		base = c.where
+	} else if err := CheckSocketPath(c.where); err != nil {
 		return out, err
 	}
 	// The daemon's own timeout comes first, because it can say more.
@@ -65,9 +70,12 @@ func call[Out, In any](ctx context.Context, c *Client, method, path string, wait
 			return out, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, "http://lifeboat"+path, &body)
+	req, err := http.NewRequestWithContext(ctx, method, base+path, &body)
 	if err != nil {
 		return out, err
+	}
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
@@ -83,7 +91,7 @@ func call[Out, In any](ctx context.Context, c *Client, method, path string, wait
 		}
 		return out, nil
 	case reply.Decode(&failed) != nil || failed.Error == "":
-		return out, fmt.Errorf("the daemon on %s answered %s; use the same version of Lifeboat as it runs", c.socket, resp.Status)
+		return out, fmt.Errorf("the daemon on %s answered %s; check the address, and use the same version of Lifeboat as it runs", c.where, resp.Status)
 	case len(failed.Blockers) > 0:
 		return out, reason.Refuse(failed.Blockers...)
 	}
@@ -94,14 +102,20 @@ func (c *Client) unreachable(method string, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
+	case untrusted:
+		return fmt.Errorf("nothing was sent to %s: %w; use the name in its certificate, and give its authority with --api-ca-file", c.where, err)
+	case c.token != "" && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, http.ErrSchemeMismatch)):
+		// Not ErrNoDaemon, on which a command would go on with this machine's own files.
+		return fmt.Errorf("nothing was sent to %s: %w; check that the daemon runs, and its api section", c.where, err)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("%w on %s; start one with `lifeboat run`, "+
-			"or run this command as the daemon's user and give its config file with -c", ErrNoDaemon, c.socket)
+			"or run this command as the daemon's user and give its config file with -c", ErrNoDaemon, c.where)
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("this user may not open %s; run the command as the daemon's user, or as root", c.socket)
+		return fmt.Errorf("this user may not open %s; run the command as the daemon's user, or as root", c.where)
 	case method == http.MethodPost:
-		return fmt.Errorf("no answer from the daemon on %s: %w; the request may have taken effect, so check `lifeboat status`", c.socket, err)
+		return fmt.Errorf("no answer from the daemon on %s: %w; the request may have taken effect, so check `lifeboat status`", c.where, err)
 	}
-	return fmt.Errorf("no answer from the daemon on %s: %w; check that it runs, and read its log", c.socket, err)
+	return fmt.Errorf("no answer from the daemon on %s: %w; check that it runs, and read its log", c.where, err)
 }

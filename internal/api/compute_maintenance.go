@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"slices"
 	"time"
@@ -57,32 +56,31 @@ type CancelRequest struct {
 	Job string `json:"job"`
 }
 
-func (h handlers) maintenanceRoutes(mux *http.ServeMux) {
-	mux.Handle("POST "+pathLock, command(actionWait, h.lock))
-	mux.Handle("POST "+pathUnlock, command(actionWait, onHost(h.compute.Unlock)))
-	mux.Handle("POST "+pathMaintain, command(actionWait, onHost(h.compute.Maintain)))
-	mux.Handle("POST "+pathPlan, command(actionWait, h.planJob))
-	mux.Handle("POST "+pathJobs, command(actionWait, h.startJob))
-	mux.Handle("GET "+pathJobs, query(h.jobs))
-	mux.Handle("GET "+pathJob, lookUp(answerWait, h.compute.Job, jobWithLists))
-	mux.Handle("POST "+pathCancelJob, command(answerWait, h.cancelJob))
-	mux.HandleFunc("GET "+pathGroups, func(w http.ResponseWriter, r *http.Request) { answer(w, r, actionWait, h.groups) })
-	mux.Handle("GET "+pathGroup, lookUp(actionWait, h.compute.Group, groupWithLists))
-	mux.Handle("POST "+pathUpdateGroup, command(actionWait, h.updateGroup))
+func (h handlers) maintenanceRoutes() []Route {
+	return []Route{
+		post(pathLock, actionWait, h.lock),
+		post(pathUnlock, actionWait, onHost(h.compute.Unlock)),
+		post(pathMaintain, actionWait, onHost(h.compute.Maintain)),
+		ask(pathPlan, actionWait, h.planJob),
+		post(pathJobs, actionWait, h.startJob),
+		getWith(pathJobs, "limit", answerWait, h.jobs),
+		lookUp(pathJob, answerWait, h.compute.Job, jobWithLists),
+		post(pathCancelJob, answerWait, h.cancelJob),
+		get(pathGroups, actionWait, h.groups),
+		lookUp(pathGroup, actionWait, h.compute.Group, groupWithLists),
+		post(pathUpdateGroup, actionWait, h.updateGroup),
+	}
 }
 
 // lookUp answers with the object that ?name= names.
-func lookUp[Out any](wait time.Duration, find func(context.Context, string) (Out, error), tidy func(Out) Out) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		answer(w, r, wait, func(ctx context.Context) (out Out, err error) {
-			name := r.URL.Query().Get("name")
-			if name == "" {
-				return out, badRequest("give a name or an ID as ?name=")
-			}
-			out, err = find(ctx, name)
-			return tidy(out), err
-		})
-	}
+func lookUp[Out any](path string, wait time.Duration, find func(context.Context, string) (Out, error), tidy func(Out) Out) Route {
+	return getWith(path, "name", wait, func(ctx context.Context, name string) (out Out, err error) {
+		if name == "" {
+			return out, badRequest("give a name or an ID as ?name=")
+		}
+		out, err = find(ctx, name)
+		return tidy(out), err
+	})
 }
 
 func named(path, name string) string { return path + "?name=" + url.QueryEscape(name) }
@@ -110,7 +108,7 @@ func checkJob(r maintenance.Request) error {
 	return nil
 }
 
-func (h handlers) planJob(ctx context.Context, r maintenance.Request, _ string) (maintenance.Plan, error) {
+func (h handlers) planJob(ctx context.Context, r maintenance.Request) (maintenance.Plan, error) {
 	if err := checkJob(r); err != nil {
 		return maintenance.Plan{}, err
 	}
@@ -127,9 +125,13 @@ func (h handlers) startJob(ctx context.Context, r maintenance.Request, by string
 	return jobWithLists(job), err
 }
 
-func (h handlers) jobs(ctx context.Context) ([]maintenance.Job, error) {
+func (h handlers) jobs(ctx context.Context, limit string) ([]maintenance.Job, error) {
+	n, err := parseLimit(limit)
+	if err != nil {
+		return nil, err
+	}
 	all, err := h.compute.Jobs(ctx)
-	return each(all, jobWithLists), err
+	return each(latest(all, n, func(j maintenance.Job) time.Time { return j.Closed }), jobWithLists), err
 }
 
 func (h handlers) cancelJob(ctx context.Context, r CancelRequest, by string) (maintenance.Job, error) {

@@ -10,18 +10,21 @@ import (
 
 // ComputeRoutes returns the routes of the replica that leads. A follower passes on every path that it does not serve itself.
 func ComputeRoutes(c Compute, more ...Route) http.Handler {
-	h := handlers{c}
 	mux := http.NewServeMux()
-	mux.Handle("GET "+pathComputeStatus, query(h.status))
-	mux.Handle("GET "+pathComputeIncidents, query(h.incidents))
-	mux.Handle("POST "+pathPause, command(answerWait, h.pause))
-	mux.Handle("POST "+pathResume, command(answerWait, h.resume))
-	mux.Handle("POST "+pathRecover, command(actionWait, h.recover))
-	mux.Handle("POST "+pathConfirmOff, command(actionWait, h.confirmOff))
-	mux.Handle("POST "+pathPower, command(actionWait, h.power))
-	h.maintenanceRoutes(mux)
-	register(mux, more)
+	register(mux, append(handlers{c}.routes(), more...))
 	return mux
+}
+
+func (h handlers) routes() []Route {
+	return append([]Route{
+		get(pathComputeStatus, answerWait, h.status),
+		get(pathComputeIncidents, answerWait, h.incidents),
+		post(pathPause, answerWait, h.pause),
+		post(pathResume, answerWait, h.resume),
+		post(pathRecover, actionWait, h.recover),
+		post(pathConfirmOff, actionWait, h.confirmOff),
+		post(pathPower, actionWait, h.power),
+	}, h.maintenanceRoutes()...)
 }
 
 type handlers struct{ compute Compute }

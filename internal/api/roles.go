@@ -5,7 +5,11 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"time"
 
+	"lifeboat/internal/audit"
+	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/provision"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
@@ -26,24 +30,44 @@ type Roles struct {
 	Daemon func(*Status)
 	// More are served by this daemon itself, leader or not.
 	More []Route
+	// Audit is nil to record nothing.
+	Audit *audit.Log
+	// Node and Version are the daemon's.
+	Node, Version string
 }
 
-// Handler returns every route. A request's context must come from WithCaller.
+// Handler returns every route. A request's context must come from WithCaller, or from a Front.
 func (r Roles) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET "+pathStatus, query(r.status))
-	mux.Handle("GET "+pathIncidents, query(r.incidents))
-	mux.Handle("GET "+pathRecords, query(r.records))
-	register(mux, r.More)
+	register(mux, append(r.routes(), r.More...))
 	if r.Compute != nil {
 		mux.Handle("/", r.Compute)
 	} else {
-		mux.Handle("/", query(func(context.Context) (struct{}, error) {
+		mux.Handle("/", get("/", answerWait, func(context.Context) (struct{}, error) {
 			return struct{}{}, reason.Refuse(reason.New("no-compute", "this daemon does not run the compute role").
 				Fix("run the command beside one whose config file has a compute section"))
-		}))
+		}).handler)
 	}
-	return mux
+	return police(r.Audit, mux)
+}
+
+func (r Roles) routes() []Route {
+	// An export changes nothing, but takes everything away with it.
+	export := get(pathRecords, answerWait, r.records)
+	export.Access = Act
+	return []Route{
+		get(pathStatus, answerWait, r.status),
+		getWith(pathIncidents, "limit", answerWait, r.incidents),
+		get(pathAudit, answerWait, r.audit),
+		get(pathSession, answerWait, r.session),
+		export,
+		openAPIRoute(),
+	}
+}
+
+func (r Roles) session(ctx context.Context) (Session, error) {
+	demo := slices.ContainsFunc(r.More, func(route Route) bool { return route.Path == pathDemo })
+	return Session{Identity: callerOf(ctx).Identity, Node: r.Node, Version: r.Version, Demo: demo}, nil
 }
 
 func (r Roles) status(ctx context.Context) (s Status, err error) {
@@ -85,7 +109,11 @@ func pointer[T any](v T, err error) (*T, error) {
 	return &v, nil
 }
 
-func (r Roles) incidents(ctx context.Context) (Incidents, error) {
+func (r Roles) incidents(ctx context.Context, limit string) (Incidents, error) {
+	n, err := parseLimit(limit)
+	if err != nil {
+		return Incidents{}, err
+	}
 	var all Incidents
 	var errs [3]error
 	if r.Compute != nil {
@@ -97,12 +125,14 @@ func (r Roles) incidents(ctx context.Context) (Incidents, error) {
 	if r.Provision != nil {
 		all.Provision, errs[2] = r.Provision.Incidents(ctx)
 	}
-	return Incidents{list(all.Compute), list(all.Router), list(all.Provision)}, errors.Join(errs[:]...)
+	closed := func(i role.Incident) time.Time { return i.Closed }
+	all.Compute = latest(all.Compute, n, func(i recovery.Incident) time.Time { return i.Closed })
+	return Incidents{all.Compute, latest(all.Router, n, closed), latest(all.Provision, n, closed)}, errors.Join(errs[:]...)
 }
 
 // NewLocalClient returns a client that calls routes in this process. Give its calls a context from WithCaller.
 func NewLocalClient(routes http.Handler) *Client {
-	return &Client{socket: "this process", http: &http.Client{Transport: localTransport{routes}}}
+	return &Client{where: "this process", http: &http.Client{Transport: localTransport{routes}}}
 }
 
 type localTransport struct{ routes http.Handler }

@@ -13,6 +13,7 @@ type Route struct {
 	Access       Access
 
 	in, out reflect.Type // in is nil without a body
+	param   string       // in the query, if any
 	handler http.Handler
 }
 
@@ -28,8 +29,15 @@ const (
 
 // get is a route that only reads. wait bounds it.
 func get[Out any](path string, wait time.Duration, f func(context.Context) (Out, error)) Route {
-	return Route{Method: http.MethodGet, Path: path, Access: Read, out: reflect.TypeFor[Out](),
-		handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { answer(w, r, wait, f) })}
+	return getWith(path, "", wait, func(ctx context.Context, _ string) (Out, error) { return f(ctx) })
+}
+
+// getWith is get with a parameter in the query, which is empty if absent.
+func getWith[Out any](path, param string, wait time.Duration, f func(ctx context.Context, value string) (Out, error)) Route {
+	return Route{Method: http.MethodGet, Path: path, Access: Read, out: reflect.TypeFor[Out](), param: param,
+		handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			answer(w, r, wait, func(ctx context.Context) (Out, error) { return f(ctx, r.URL.Query().Get(param)) })
+		})}
 }
 
 // post is a route that changes something. by names who asked.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
 	"os/user"
@@ -16,15 +17,24 @@ import (
 
 type callerKey struct{}
 
-// WithCaller names who is asking, for the records. A command without one is refused.
-func WithCaller(ctx context.Context, name string) context.Context {
-	return context.WithValue(ctx, callerKey{}, name)
+// caller is who asks, and from where. An outsider has a Keystone token without the admin role.
+type caller struct {
+	Identity
+	outsider bool
+	from     string // empty for the socket
 }
 
-// Caller returns the name that WithCaller gave, or "".
-func Caller(ctx context.Context) string {
-	name, _ := ctx.Value(callerKey{}).(string)
-	return name
+// WithCaller names who is asking, for the records, and gives them every right. A command without one is refused.
+func WithCaller(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller{Identity: Identity{Name: name}})
+}
+
+// Caller returns the name of who is asking, or "".
+func Caller(ctx context.Context) string { return callerOf(ctx).Name }
+
+func callerOf(ctx context.Context) caller {
+	who, _ := ctx.Value(callerKey{}).(caller)
+	return who
 }
 
 // NewServer returns the server for commands. It trusts every peer, so serve it only on a socket from Listen.
@@ -52,8 +62,29 @@ type badRequest string
 
 func (b badRequest) Error() string { return "bad request: " + string(b) }
 
-func query[Out any](f func(context.Context) (Out, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { answer(w, r, answerWait, f) }
+// parseLimit reads ?limit=, which is none if it is empty.
+func parseLimit(text string) (int, error) {
+	if text == "" {
+		return math.MaxInt, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 {
+		return 0, badRequest("limit must be a whole number, from 0")
+	}
+	return n, nil
+}
+
+// latest keeps all that are open, and the first n that are closed.
+func latest[T any](all []T, n int, closed func(T) time.Time) []T {
+	kept := []T{}
+	for _, item := range all {
+		if open := closed(item).IsZero(); open || n > 0 {
+			if kept = append(kept, item); !open {
+				n--
+			}
+		}
+	}
+	return kept
 }
 
 func command[In, Out any](wait time.Duration, f func(ctx context.Context, in In, by string) (Out, error)) http.HandlerFunc {
@@ -79,8 +110,8 @@ func answer[Out any](w http.ResponseWriter, r *http.Request, wait time.Duration,
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
 	out, err := f(ctx)
-	w.Header().Set("Content-Type", "application/json")
 	if err == nil {
+		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(out) // fails only if the client has left
 		return
 	}
@@ -93,15 +124,18 @@ func answer[Out any](w http.ResponseWriter, r *http.Request, wait time.Duration,
 		code = http.StatusGatewayTimeout
 		body.Error = fmt.Sprintf("the daemon had no answer after %s; read its log, and restart it if /healthz fails", wait)
 	}
+	fail(w, code, body)
+}
+
+func fail(w http.ResponseWriter, code int, body failure) {
+	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has left
 }
 
 // Unavailable answers a request that no leader could take.
 func Unavailable(w http.ResponseWriter, err error) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(http.StatusServiceUnavailable)
-	_ = json.NewEncoder(w).Encode(failure{Error: err.Error()}) // fails only if the client has left
+	fail(w, http.StatusServiceUnavailable, failure{Error: err.Error()})
 }
 
 // peerName returns "" if the kernel does not tell.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"lifeboat/internal/audit"
 	"lifeboat/internal/compute/groups"
 	"lifeboat/internal/openstack"
 	"lifeboat/internal/reason"
@@ -37,6 +38,8 @@ type NovaGroups struct {
 	// AllowOwners says whether members of a project may update its groups.
 	AllowOwners func() bool
 	Log         *slog.Logger
+	// Audit records each update in full, so Groups should not.
+	Audit *audit.Log
 }
 
 func (n NovaGroups) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -50,11 +53,17 @@ func (n NovaGroups) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		faultf(http.StatusMethodNotAllowed, "Lifeboat serves only PUT here; send other methods to Nova").write(w)
 		return
 	}
-	caller, err := n.Gate.Identify(r)
+	user, err := n.Gate.Identify(r.Context(), r.Header.Get(keystoneHeader))
 	if err != nil {
 		gateFault(err).write(w)
 		return
 	}
+	who := caller{Identity: Identity{Name: user.String()}, outsider: !user.Admin, from: r.RemoteAddr}
+	recorded(n.Audit, w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)),
+		func(w http.ResponseWriter, r *http.Request) { n.put(w, r, user, match[1], match[2]) })
+}
+
+func (n NovaGroups) put(w http.ResponseWriter, r *http.Request, caller openstack.Caller, project, id string) {
 	version, f := negotiate(r.Header)
 	if f != nil {
 		f.write(w)
@@ -66,8 +75,8 @@ func (n NovaGroups) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f.write(w)
 		return
 	}
-	update.Group = strings.ToLower(match[2])
-	group, f := n.update(r.Context(), caller, match[1], update)
+	update.Group = strings.ToLower(id)
+	group, f := n.update(r.Context(), caller, project, update)
 	if f != nil {
 		f.write(w)
 		return

@@ -81,7 +81,7 @@ func (g *oneGroup) send(c novaCall, headers ...string) *httptest.ResponseRecorde
 		r.Header.Set(headers[i], headers[i+1])
 	}
 	w := httptest.NewRecorder()
-	NovaGroups{gate, g, func() bool { return !g.adminsOnly }, log}.ServeHTTP(w, r)
+	NovaGroups{gate, g, func() bool { return !g.adminsOnly }, log, nil}.ServeHTTP(w, r)
 	return w
 }
 
@@ -212,7 +212,7 @@ func TestGateBoundsItsQuestionsToKeystone(t *testing.T) {
 			return openstack.Caller{}, errors.New("down")
 		}, slog.New(slog.NewTextHandler(&log, nil)))
 		identify := func() error {
-			_, err := gate.Identify(httptest.NewRequest(http.MethodPut, "/", nil))
+			_, err := gate.Identify(t.Context(), "any")
 			return err
 		}
 		for range maxChecks {

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"lifeboat/internal/openstack"
 )
+
+// keystoneHeader is where OpenStack's clients put a token.
+const keystoneHeader = "X-Auth-Token"
 
 // maxChecks is how many tokens Keystone is asked about at once, since anyone can send one.
 const maxChecks = 16
@@ -24,7 +27,7 @@ var errNoKeystone = errors.New("the token could not be checked with Keystone; tr
 // Validator is Keystone, on the terms of openstack.Client.
 type Validator func(ctx context.Context, token string) (openstack.Caller, error)
 
-// Gate tells who is behind a request over TCP.
+// Gate tells who is behind a Keystone token.
 type Gate struct {
 	validate Validator
 	log      *slog.Logger
@@ -38,18 +41,21 @@ func NewGate(validate Validator, log *slog.Logger) *Gate {
 }
 
 // Identify fails with openstack.ErrBadToken, with ErrBusy, or because Keystone did not answer. Its errors can be shown to anyone.
-func (g *Gate) Identify(r *http.Request) (openstack.Caller, error) {
+func (g *Gate) Identify(ctx context.Context, token string) (openstack.Caller, error) {
+	if token == "" || strings.HasPrefix(token, TokenPrefix) {
+		return openstack.Caller{}, openstack.ErrBadToken
+	}
 	select {
 	case g.checks <- struct{}{}:
 		defer func() { <-g.checks }()
 	default:
 		return openstack.Caller{}, ErrBusy
 	}
-	caller, err := g.validate(r.Context(), r.Header.Get("X-Auth-Token"))
+	caller, err := g.validate(ctx, token)
 	if err == nil || errors.Is(err, openstack.ErrBadToken) {
 		return caller, err
 	}
-	if r.Context().Err() == nil {
+	if ctx.Err() == nil {
 		g.warnings.Do(func() { g.log.Warn("cannot check callers' tokens", "error", err) })
 	}
 	return openstack.Caller{}, errNoKeystone

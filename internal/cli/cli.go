@@ -32,9 +32,12 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
-	configFile string
-	json       bool
-	yes        bool
+	configFile  string
+	json        bool
+	yes         bool
+	remoteFlags remoteFlags
+	// remote is nil without --api.
+	remote *api.Client
 }
 
 // Main runs a command and returns its exit code.
@@ -51,7 +54,9 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 			return errors.New("an argument is empty")
 		}
 		started = true
-		return nil
+		var err error
+		a.remote, err = a.remoteFlags.client(cmd)
+		return err
 	}
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
@@ -89,10 +94,11 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringVarP(&a.configFile, "config", "c", "",
 		"config `FILE` (default "+strings.Join(config.DefaultFiles, ", then ")+")")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results and errors as JSON")
+	a.remoteFlags.addTo(root)
 	demo := a.demoCommand()
 	as := &cobra.Command{Use: "as", Short: "Stand in for another tool"}
 	imports := &cobra.Command{Use: "import", Short: "Translate another tool's settings into a lifeboat.yaml"}
-	root.AddCommand(demo, a.runCommand(), a.statusCommand(), a.incidentsCommand(), a.recordsCommand(), as, imports, a.versionCommand())
+	root.AddCommand(demo, a.runCommand(), a.statusCommand(), a.incidentsCommand(), a.recordsCommand(), a.auditCommand(), as, imports, a.versionCommand())
 	for _, own := range []commands{
 		a.computeCommands(), a.routerCommands(), a.metal3Commands(),
 		a.checkCommands(), a.rehearseCommands(), a.initCommands(), a.fenceTestCommands(),
@@ -152,6 +158,9 @@ func (a *app) file() string {
 }
 
 func (a *app) client() (*api.Client, error) {
+	if a.remote != nil {
+		return a.remote, nil
+	}
 	file, err := a.daemonFile()
 	if err != nil {
 		return nil, err

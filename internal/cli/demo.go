@@ -14,16 +14,24 @@ import (
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	return &cobra.Command{
+	var web bool
+	var port uint16
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Fail a host in a simulated cloud and watch it recover",
 		Long: "Run the real controller against a simulated cloud on loopback, cut one host's power, and show each step.\n" +
-			"It reads no configuration and touches nothing else. With --json it prints only the finished incident.",
+			"It reads no configuration and touches nothing else. With --json it prints only the finished incident.\n" +
+			"With --web it serves the web page on loopback instead, and you break things.",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
+			if web {
+				return demo.Serve(ctx, port, build().Version, a.printVisit)
+			} else if cmd.Flags().Changed("port") {
+				return usagef("--port needs --web")
+			}
 			live := a.stdout
 			if a.json {
 				live = io.Discard
@@ -51,4 +59,15 @@ func (a *app) demoCommand() *cobra.Command {
 			})
 		},
 	}
+	cmd.Flags().BoolVar(&web, "web", false, "serve the web page until interrupted")
+	cmd.Flags().Uint16Var(&port, "port", 0, "the page's `PORT` on 127.0.0.1 (default any that is free)")
+	return cmd
+}
+
+func (a *app) printVisit(v demo.Visit) error {
+	return result(a, v, func(w io.Writer) {
+		fmt.Fprintf(w, "The real controller is watching a simulated cloud. Open this link, and break something:\n\n  %s\n\n"+
+			"Commands work too:\n\n  export %s=%s\n  lifeboat --api %s status\n\nCtrl-C ends it, and nothing is left behind.\n",
+			v.Link, tokenVariable, v.Token, v.API)
+	})
 }

@@ -2,15 +2,18 @@ package config
 
 import (
 	"crypto/tls"
+	"fmt"
 	"net"
-	"strings"
+
+	"lifeboat/internal/api"
 )
 
-// API configures the listener for commands over TCP.
+// API configures the listener for commands and the web page over TCP.
 type API struct {
-	Listen   string // empty is off
-	CertFile string
-	KeyFile  string
+	Listen    string // empty is off
+	CertFile  string
+	KeyFile   string
+	TokenFile string
 	// PlainHTTP allows an address other than loopback without TLS.
 	PlainHTTP bool
 }
@@ -20,6 +23,7 @@ func (d *decoder) api(v value) (a API) {
 		"listen":     d.text(&a.Listen),
 		"cert_file":  d.path(&a.CertFile),
 		"key_file":   d.path(&a.KeyFile),
+		"token_file": d.path(&a.TokenFile),
 		"plain_http": d.boolean(&a.PlainHTTP),
 	})
 	return a
@@ -35,6 +39,21 @@ func (a API) Certificate() (*tls.Certificate, Problems) {
 	return &pair, b.Problems
 }
 
+// Tokens reads the token file, if there is one.
+func (a API) Tokens() (api.Tokens, Problems) {
+	if a.TokenFile == "" {
+		return nil, nil
+	}
+	const key = "api.token_file"
+	var b builder
+	data, _ := b.read(key, a.TokenFile)
+	tokens, faults := api.ParseTokens(data)
+	for _, f := range faults {
+		b.add(key, fmt.Sprintf("line %d of %s: %s", f.Line, a.TokenFile, f.Cause), f.Remedy)
+	}
+	return tokens, b.Problems
+}
+
 func (a API) hasTLS() bool { return a.CertFile != "" || a.KeyFile != "" }
 
 func (ps *Problems) api(c Config) {
@@ -44,17 +63,17 @@ func (ps *Problems) api(c Config) {
 	}
 	ps.listenAddress("api.listen", a.Listen, `127.0.0.1:9751, or "" for none`)
 	_, problems := a.Certificate()
-	*ps = append(*ps, problems...)
-	if c.Compute == nil {
-		ps.add("api.listen", "needs the compute role, whose Keystone checks callers' tokens", "add a compute section, or remove the key")
+	_, tokenProblems := a.Tokens()
+	*ps = append(append(*ps, problems...), tokenProblems...)
+	if c.Compute == nil && a.TokenFile == "" {
+		ps.add("api.listen", "would let nobody in, since only the compute role has a Keystone to check tokens", "set api.token_file")
 	}
 	host, _, err := net.SplitHostPort(a.Listen)
-	loopback := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 	switch {
 	case a.hasTLS() && a.PlainHTTP:
 		ps.add("api.plain_http", "is set together with a certificate", "keep one of the two")
-	case err == nil && !loopback && !a.hasTLS() && !a.PlainHTTP:
-		ps.add("api.listen", "would let Keystone tokens cross the network in clear",
+	case err == nil && !api.IsLoopback(host) && !a.hasTLS() && !a.PlainHTTP:
+		ps.add("api.listen", "would let tokens cross the network in clear",
 			"set cert_file and key_file, listen on 127.0.0.1, or set plain_http: true if that network is trusted")
 	}
 }
@@ -64,6 +83,7 @@ func apiSection(a API) pairs {
 		{"listen", optional(a.Listen)},
 		{"cert_file", optional(a.CertFile)},
 		{"key_file", optional(a.KeyFile)},
+		{"token_file", optional(a.TokenFile)},
 		{"plain_http", truth(a.PlainHTTP)},
 	}, pairs{{"plain_http", truth(false)}})
 }

@@ -19,9 +19,10 @@ type Config struct {
 	Metrics    string // listen address; empty is off
 	Log        Log
 	// Fencing holds each host's levels, with fence_defaults already applied.
-	Fencing map[string][]Level
-	API     API
-	Check   Check
+	Fencing  map[string][]Level
+	API      API
+	Check    Check
+	Webhooks []Webhook
 	// A role is off when it is nil.
 	Compute   *Compute
 	Router    *Router

@@ -181,20 +181,25 @@ func (b *builder) password(key string, d Device) string {
 	if d.Password != "" {
 		b.add(key, "is set together with password", "keep one of the two")
 	}
-	data, ok := b.read(key, d.PasswordFile)
+	return b.secretLine(key, d.PasswordFile, "password")
+}
+
+// secretLine reads a file that holds one secret, of which what is the name.
+func (b *builder) secretLine(key, path, what string) string {
+	data, ok := b.read(key, path)
 	if !ok {
 		return unread
 	}
-	password := strings.TrimPrefix(string(data), "\uFEFF")
-	password = strings.TrimSuffix(strings.TrimSuffix(password, "\n"), "\r")
+	secret := strings.TrimPrefix(string(data), "\uFEFF")
+	secret = strings.TrimSuffix(strings.TrimSuffix(secret, "\n"), "\r")
 	switch {
-	case password == "":
-		b.add(key, d.PasswordFile+" is empty", "write the password into it")
-	case strings.ContainsAny(password, "\x00\r\n"):
+	case secret == "":
+		b.add(key, path+" is empty", "write the "+what+" into it")
+	case strings.ContainsAny(secret, "\x00\r\n"):
 		// A guess at what was meant would fail only when a host has to be fenced.
-		b.add(key, d.PasswordFile+" is not one line of text", "save it as UTF-8, with the password alone and no blank lines")
+		b.add(key, path+" is not one line of text", "save it as UTF-8, with the "+what+" alone and no blank lines")
 	default:
-		return password
+		return secret
 	}
 	return unread
 }

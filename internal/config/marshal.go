@@ -21,6 +21,7 @@ func Marshal(c Config) []byte {
 		storeSections(c),
 		apiSection(c.API).under("api"),
 		checkSection(c.Check).under("check"),
+		webhooksSection(c.Webhooks),
 		fencingSections(c.Fencing),
 	)
 	if c.Compute != nil {

@@ -25,6 +25,7 @@ func (d *decoder) config(root value) Config {
 		"compute":        func(v value) { c.Compute = d.compute(v) },
 		"api":            func(v value) { c.API = d.api(v) },
 		"check":          func(v value) { c.Check = d.check(v) },
+		"webhooks":       func(v value) { c.Webhooks = d.webhooks(v) },
 		"router":         func(v value) { c.Router = d.router(v) },
 		"provision":      func(v value) { c.Provision = d.provision(v) },
 	})

@@ -27,6 +27,8 @@ func (c Config) Validate() Problems {
 	ps = append(ps, fencing...)
 	ps.api(c)
 	ps.check(c)
+	_, webhooks := c.Receivers()
+	ps = append(ps, webhooks...)
 	if c.Compute != nil {
 		ps.compute(c)
 	}

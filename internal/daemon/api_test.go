@@ -30,7 +30,7 @@ func TestReloadRenewsTheCertificateAndNeverDropsTLS(t *testing.T) {
 		resp, err := client.Get("https://" + address + "/v1/status")
 		must(t, err)
 		defer resp.Body.Close()
-		if resp.StatusCode != http.StatusNotFound {
+		if resp.StatusCode != http.StatusUnauthorized {
 			t.Errorf("the socket's routes are open over TCP: %s", resp.Status)
 		}
 	}

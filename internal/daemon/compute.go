@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -15,6 +16,7 @@ import (
 	"lifeboat/internal/beacon"
 	"lifeboat/internal/compute"
 	"lifeboat/internal/config"
+	"lifeboat/internal/notify"
 	"lifeboat/internal/openstack"
 	"lifeboat/internal/permit"
 	"lifeboat/internal/reason"
@@ -29,6 +31,7 @@ type computeRole struct {
 	store    store.Backend
 	options  compute.Options // but for Settings and Store
 	metrics  *api.Metrics
+	notifier *notify.Notifier
 	listener *beacon.Listener // nil without kdump and heartbeat
 	login    *openstack.Login
 	hold     func() reason.Reason
@@ -42,9 +45,10 @@ type computeRole struct {
 }
 
 func openCompute(ctx context.Context, e env, o Options, warnings func() []reason.Reason) (r *computeRole, err error) {
-	r = &computeRole{log: e.log, started: o.Config.Compute, store: e.store, metrics: api.NewMetrics(), login: o.Login, hold: o.Hold, warnings: warnings}
+	r = &computeRole{log: e.log, started: o.Config.Compute, store: e.store, metrics: api.NewMetrics(), notifier: e.notifier, login: o.Login, hold: o.Hold, warnings: warnings}
 	r.options = compute.Options{Self: *o.Self, DryRun: o.DryRun, Log: r.log, Polled: o.Polled, Notify: func(e compute.Event) {
 		r.metrics.Observe(e)
+		r.notifier.Step(e)
 		if o.Notify != nil {
 			o.Notify(e)
 		}
@@ -89,14 +93,20 @@ func (r *computeRole) lead(ctx context.Context, records store.Store, check func(
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	o := r.options
-	o.Settings, o.Store = r.adapters.settings, records
+	writes := &jobWrites{Store: records}
+	o.Settings, o.Store = r.adapters.settings, writes
 	l = &leader{role: r, ctx: permit.With(ctx, check), check: check}
 	if l.Controller, err = compute.New(l.ctx, o); err != nil {
 		return nil, err
 	}
-	l.routes, l.gauges = api.ComputeRoutes(l, slices.Concat(l.checkRoutes(), l.rehearseRoutes(), api.FenceTestRoutes(l))...), api.Gauges(l)
+	l.routes, l.gauges = api.ComputeRoutes(l, l.moreRoutes()...), api.Gauges(l)
+	go l.announceJobs(r.notifier, time.Now(), writes)
 	r.leader.Store(l)
 	return l, nil
+}
+
+func (l *leader) moreRoutes() []api.Route {
+	return slices.Concat(l.checkRoutes(), l.rehearseRoutes(), api.FenceTestRoutes(l))
 }
 
 // ServeHTTP holds a command to the term, since some act from the goroutine of their request.

@@ -17,9 +17,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"lifeboat/internal/api"
+	"lifeboat/internal/audit"
 	"lifeboat/internal/beacon"
 	"lifeboat/internal/compute"
 	"lifeboat/internal/config"
+	"lifeboat/internal/notify"
 	"lifeboat/internal/openstack"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
@@ -52,6 +54,8 @@ type Options struct {
 	Warnings []reason.Reason
 	// Resolver, if set, is used in place of the system's to name the sources of kdump packets.
 	Resolver beacon.Resolver
+	// Routes are served besides the daemon's own.
+	Routes []api.Route
 }
 
 // Daemon is a running Lifeboat.
@@ -64,6 +68,8 @@ type Daemon struct {
 	routes      api.Roles
 	monitor     *api.Monitor
 	monitorAddr net.Addr
+	apiAddr     net.Addr
+	notifier    *notify.Notifier
 	standing    atomic.Pointer[[]reason.Reason] // the caller's warnings
 	// warning is what the last reload left undone, or nil.
 	warning atomic.Pointer[reason.Reason]
@@ -84,7 +90,8 @@ type env struct {
 	// node is this machine's name.
 	node string
 	// store is nil for the router.
-	store store.Backend
+	store    store.Backend
+	notifier *notify.Notifier
 	// onClose adds something to do once every role has stopped, or the start has failed.
 	onClose func(func() error)
 	// serve runs a server until the daemon stops.
@@ -123,6 +130,13 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 		}
 	}
 	e := env{config: o.Config, dryRun: o.DryRun, log: d.log, node: o.Self.Name, onClose: d.onClose, serve: d.serve}
+	d.notifier = notify.New(e.node, o.DryRun, d.log)
+	d.onClose(d.notifier.Close)
+	e.notifier = d.notifier
+	h := herald{d, time.Now()}
+	if _, err := h.reload(ctx, o.Config); err != nil {
+		return err
+	}
 	stateless := e
 	hasCompute := o.Config.Compute != nil || o.Settings != nil
 	// The store's lock comes first: it keeps a second daemon away from the first one's socket and ports.
@@ -134,6 +148,7 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 		d.log.Info("opened the store", "store", o.Config.Store)
 	}
 	d.routes.Store, d.routes.Daemon = e.store, d.describe
+	d.routes.Audit, d.routes.Node, d.routes.Version = audit.New(e.store, e.node, d.log), e.node, o.Version
 	if hasCompute {
 		if d.compute, err = openCompute(ctx, e, o, d.warnings); err != nil {
 			return err
@@ -158,8 +173,9 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	d.routes.More = check.routes()
+	d.routes.More = append(check.routes(), o.Routes...)
 	d.add(check, check.reload)
+	d.add(h, h.reload)
 	return nil
 }
 
@@ -290,5 +306,5 @@ func (d *Daemon) warnings() []reason.Reason {
 	if w := d.warning.Load(); w != nil {
 		all = append(all, *w)
 	}
-	return slices.DeleteFunc(append(all, *d.standing.Load()...), reason.Reason.IsZero)
+	return slices.DeleteFunc(slices.Concat(all, *d.standing.Load(), d.notifier.Warnings()), reason.Reason.IsZero)
 }

@@ -20,6 +20,7 @@ import (
 	"lifeboat/internal/fence"
 	"lifeboat/internal/fence/redfish"
 	"lifeboat/internal/lease/leasetest"
+	"lifeboat/internal/notify"
 	"lifeboat/internal/openstack"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/sim"
@@ -112,7 +113,7 @@ func (f *fleet) join(node string, dryRun bool) *member {
 	}
 	log := slog.New(slog.DiscardHandler)
 	m.computeRole = &computeRole{
-		log: log, store: m, adapters: adapters{settings: settings}, metrics: api.NewMetrics(),
+		log: log, store: m, adapters: adapters{settings: settings}, metrics: api.NewMetrics(), notifier: notify.New(node, dryRun, log),
 		options:  compute.Options{Self: compute.Self{Name: node}, DryRun: dryRun, Log: log},
 		warnings: func() []reason.Reason { return nil },
 	}
@@ -215,7 +216,7 @@ func TestAStoreOutageStopsFencingAndLosesNothing(t *testing.T) {
 		if n := a.changes.Load() + b.changes.Load(); n != 0 || a.Live() != nil || a.Ready() == nil {
 			f.Errorf("%d changes in the outage; live: %v; ready: %v", n, a.Live(), a.Ready())
 		}
-		d := &Daemon{compute: a.computeRole}
+		d := &Daemon{compute: a.computeRole, notifier: a.notifier}
 		d.standing.Store(new([]reason.Reason))
 		s, err := api.NewLocalClient(api.Roles{Compute: a, Daemon: d.describe}.Handler()).Status(ctx)
 		if err != nil || s.Compute != nil || s.Replica.Leader != "" || len(s.Warnings) != 1 || !strings.Contains(s.Warnings[0].Text, "connection refused") {
