@@ -58,6 +58,9 @@ func (w *World) call(h *host, ttl time.Duration, f func()) (answered bool) {
 		f()
 		return true
 	}
+	if w.opt.Clock != nil {
+		return false
+	}
 	over := make(chan struct{})
 	waiting, expires := true, w.now.Add(ttl)
 	end := func() {

@@ -10,7 +10,9 @@
 //
 // It runs on package time, so it works in real time and under
 // testing/synctest. It keeps one timer for all pending work; heartbeats are
-// worked out when somebody looks.
+// worked out when somebody looks. With [Options.Clock] it follows the caller's time.
+//
+// [Load] makes a world from a real cloud's inventory, for a rehearsal.
 //
 // # Reaching it
 //

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"lifeboat/internal/compute/inventory"
 )
 
 // HostSpec describes a compute host. Only Name is required.
@@ -36,13 +38,6 @@ const (
 	longAgo = 30 * 24 * time.Hour
 )
 
-// size is an amount of each resource class.
-type size struct{ vcpus, ram, disk int64 }
-
-func (a size) plus(b size) size  { return size{a.vcpus + b.vcpus, a.ram + b.ram, a.disk + b.disk} }
-func (a size) minus(b size) size { return size{a.vcpus - b.vcpus, a.ram - b.ram, a.disk - b.disk} }
-func (a size) holds(b size) bool { return a.vcpus >= b.vcpus && a.ram >= b.ram && a.disk >= b.disk }
-
 type host struct {
 	spec      HostSpec
 	serviceID string
@@ -66,16 +61,21 @@ type host struct {
 	leaving []*transfer // its live migrations: the first is under way, the rest are queued
 
 	// Nova's and Placement's rows.
-	beat          heartbeat
-	forcedDown    bool
-	disabled      bool
-	reason        string
-	disabledTrait bool
-	used          size
-	servers       []*server
-	records       []*migration // moves from here, oldest first
-	inbound       []*rebuild
-	outbound      []*rebuild
+	beat           heartbeat
+	forcedDown     bool
+	disabled       bool
+	reason         string
+	disabledTrait  bool
+	capacity, used size
+	traits         []string
+	servers        []*server
+	records        []*migration // moves from here, oldest first
+	inbound        []*rebuild
+	outbound       []*rebuild
+
+	// A loaded host's resource classes, and its provider for as long as that stays the same.
+	classes []string
+	summary *inventory.Provider
 
 	// What the promises are judged by.
 	disabledByOther bool
@@ -98,8 +98,10 @@ func (h *host) node() string {
 	return h.spec.Hypervisor
 }
 
-func (h *host) capacity() size { return size{h.spec.VCPUs, h.spec.RAMMiB, h.spec.DiskGiB} }
-func (h *host) free() size     { return h.capacity().minus(h.used) }
+func (h *host) free() size { return h.capacity.minus(h.used) }
+
+// use counts an allocation, or with a sign of -1, its end.
+func (h *host) use(amount size, sign int64) { h.used, h.summary = h.used.add(amount, sign), nil }
 
 // alive reports that the kernel runs, and with it any guests.
 func (h *host) alive() bool { return h.booted && !h.hung }
@@ -107,6 +109,10 @@ func (h *host) alive() bool { return h.booted && !h.hung }
 // AddHost adds a healthy host, at any time.
 func (w *World) AddHost(spec HostSpec) error {
 	defer w.enter()()
+	return w.addHost(spec)
+}
+
+func (w *World) addHost(spec HostSpec) error {
 	if spec.Name == "" || w.hostByName[spec.Name] != nil {
 		return fmt.Errorf("host %q: give each host a name of its own", spec.Name)
 	}
@@ -125,7 +131,8 @@ func (w *World) AddHost(spec HostSpec) error {
 
 	h := &host{
 		spec: spec, serviceID: uuid("service", spec.Name), nodeID: uuid("node", spec.Name),
-		mains: true, powered: true, booted: true, agent: agentRunning, bootedAt: w.now.Add(-longAgo),
+		capacity: size{vcpus: spec.VCPUs, ram: spec.RAMMiB, disk: spec.DiskGiB},
+		mains:    true, powered: true, booted: true, agent: agentRunning, bootedAt: w.now.Add(-longAgo),
 	}
 	// Multiples of the golden ratio spread any number of hosts over the interval.
 	_, phase := math.Modf(float64(n) * math.Phi)

@@ -61,7 +61,7 @@ func (w *World) listCandidates(r *request) (reply, error) {
 		if h.spec.Ironic || !h.free().holds(need) {
 			continue
 		}
-		total, traits := h.capacity(), []string{"COMPUTE_NODE"}
+		total, traits := h.capacity, []string{"COMPUTE_NODE"}
 		if h.disabledTrait {
 			traits = append(traits, "COMPUTE_STATUS_DISABLED")
 		}

@@ -89,7 +89,7 @@ func (m *migration) hold() {
 // drop frees what the record holds.
 func (m *migration) drop() {
 	for _, h := range m.held {
-		h.used = h.used.minus(m.server.demand())
+		h.use(m.server.demand(), -1)
 	}
 	m.held = nil
 }

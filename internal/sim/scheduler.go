@@ -42,7 +42,7 @@ func (w *World) offers(h *host, s *server) bool {
 	return h != s.host && !h.spec.Ironic && !h.disabled && !h.disabledTrait &&
 		(s.spec.Zone == "" || s.spec.Zone == h.spec.Zone) &&
 		(s.host == nil || s.host.spec.Cell == h.spec.Cell) &&
-		h.free().holds(s.demand()) && w.countsAsUp(h) && !w.cellDown(h)
+		h.free().holds(s.demand()) && s.loaded.suits(h) && w.countsAsUp(h) && !w.cellDown(h)
 }
 
 // groupObjection is the destination's late check, which does see members on their way.

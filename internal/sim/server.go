@@ -87,10 +87,11 @@ type ServerSpec struct {
 }
 
 type server struct {
-	spec  ServerSpec
-	id    string
-	order int
-	group *group
+	spec   ServerSpec
+	id     string
+	order  int
+	group  *group
+	loaded *loadedServer // nil unless it came from an inventory
 
 	// Nova's and Placement's rows.
 	host             *host
@@ -133,8 +134,11 @@ const (
 )
 
 func (s *server) demand() size {
+	if s.loaded != nil {
+		return s.loaded.demand
+	}
 	f := s.spec.Flavor
-	need := size{f.VCPUs, f.RAMMiB, f.EphemeralGiB}
+	need := size{vcpus: f.VCPUs, ram: f.RAMMiB, disk: f.EphemeralGiB}
 	if s.spec.LocalDisk {
 		need.disk += f.RootGiB
 	}
@@ -146,14 +150,14 @@ func (s *server) volumes() int { return s.spec.DataVolumes + pick(s.spec.LocalDi
 func (s *server) allocate(h *host) {
 	if !slices.Contains(s.allocations, h) {
 		s.allocations = append(s.allocations, h)
-		h.used = h.used.plus(s.demand())
+		h.use(s.demand(), 1)
 	}
 }
 
 func (s *server) release(h *host) {
 	if slices.Contains(s.allocations, h) {
 		s.allocations = without(s.allocations, h)
-		h.used = h.used.minus(s.demand())
+		h.use(s.demand(), -1)
 	}
 }
 

@@ -32,6 +32,16 @@ type Options struct {
 	// NoCrossZoneAttach is cross_az_attach=false: evacuating a server with volumes
 	// to another zone than the one it was added in fails there. Migrations do not check.
 	NoCrossZoneAttach bool
+	// Clock replaces the time. The world then has no timer: work that is due runs when somebody
+	// looks, and a call to a host that does not answer fails at once. Nothing may hang or have latency.
+	Clock func() time.Time
+}
+
+func (o Options) now() time.Time {
+	if o.Clock != nil {
+		return o.Clock()
+	}
+	return time.Now()
 }
 
 func (o Options) withDefaults() Options {
@@ -98,7 +108,7 @@ func New(opt Options) *World {
 	w := &World{
 		opt:          opt.withDefaults(),
 		closed:       make(chan struct{}),
-		now:          time.Now(),
+		now:          opt.now(),
 		hostByName:   map[string]*host{},
 		hostByNode:   map[string]*host{},
 		hostsAt:      map[netip.Addr][]*host{},
@@ -139,7 +149,7 @@ func (w *World) isClosed() bool {
 // so what a caller sees never depends on which goroutine woke first.
 func (w *World) enter() (leave func()) {
 	w.mu.Lock()
-	now := time.Now()
+	now := w.opt.now()
 	for len(w.agenda) > 0 && !w.agenda[0].at.After(now) {
 		next := heap.Pop(&w.agenda).(entry)
 		w.now = next.at
@@ -152,6 +162,7 @@ func (w *World) enter() (leave func()) {
 func (w *World) leave() {
 	defer w.mu.Unlock()
 	switch {
+	case w.opt.Clock != nil:
 	case len(w.agenda) > 0 && w.timer == nil:
 		w.timer = time.AfterFunc(time.Until(w.agenda[0].at), func() { w.enter()() })
 	case len(w.agenda) > 0:

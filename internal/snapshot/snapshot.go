@@ -47,13 +47,11 @@ type Unread struct {
 
 // Daemon is what a running Lifeboat knows that changes a recovery, and that Nova does not show.
 type Daemon struct {
-	Pauses    []compute.Pause         `json:"pauses,omitempty"`
-	Locks     []maintenance.Lock      `json:"locks,omitempty"`
-	Displaced []maintenance.Displaced `json:"displaced,omitempty"`
+	Pauses    List[compute.Pause]         `json:"pauses,omitempty"`
+	Locks     List[maintenance.Lock]      `json:"locks,omitempty"`
+	Displaced List[maintenance.Displaced] `json:"displaced,omitempty"`
 	// Devices says, by host, why its fence device cannot be used.
 	Devices map[string]reason.Reason `json:"devices,omitempty"`
-	// Unprobed hosts have never answered a probe.
-	Unprobed []string `json:"unprobed,omitempty"`
 	// Self is the compute host that runs Lifeboat, if one does.
 	Self   string `json:"self,omitempty"`
 	DryRun bool   `json:"dry_run,omitempty"`
@@ -65,9 +63,6 @@ func (s *Snapshot) WithStatus(status compute.Status) *Snapshot {
 	for _, h := range status.Hosts {
 		if h.Lock != nil {
 			d.Locks = append(d.Locks, *h.Lock)
-		}
-		if h.Witnesses.Probe == compute.NoSign {
-			d.Unprobed = append(d.Unprobed, h.Name)
 		}
 		for _, r := range append(slices.Clip(h.Warnings), h.Why) {
 			switch r.Code {
