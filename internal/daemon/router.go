@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -30,6 +31,10 @@ type routerRole struct {
 
 func openRouter(ctx context.Context, e env) (role.Reporter[router.Status], reloader, error) {
 	c := e.config.Router
+	// Alone, the role's heap is so small that collecting twice as often costs little. It saves about 3 MiB.
+	if e.config.Compute == nil && e.config.Provision == nil && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	r := &routerRole{Engine: router.New(e.dryRun), log: e.log, started: c}
 	e.onClose(func() error { r.Stop(); return nil })
 	// The port is bound before the cloud is asked: a router that is refused dials again only after 30 s.

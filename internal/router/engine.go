@@ -34,7 +34,7 @@ type session struct {
 // Engine keeps the cloud in step with the sessions.
 type Engine struct {
 	dryRun bool
-	events chan Event
+	events chan *Event
 	tasks  sync.WaitGroup
 
 	mu         sync.Mutex
@@ -55,7 +55,7 @@ type Engine struct {
 // New returns an engine with no groups. Stop ends it.
 func New(dryRun bool) *Engine {
 	e := &Engine{
-		dryRun: dryRun, events: make(chan Event, eventBacklog), pace: newPace(),
+		dryRun: dryRun, events: make(chan *Event, eventBacklog), pace: newPace(),
 		sessions: map[SessionID]*session{}, calls: map[*call]struct{}{}, counts: newCounts(),
 	}
 	e.timer = time.AfterFunc(time.Hour, func() { e.change(func(time.Time) {}) })

@@ -77,7 +77,7 @@ func (e *Engine) emit(event Event) {
 		return
 	}
 	select {
-	case e.events <- event:
+	case e.events <- &event:
 	default:
 		e.counts.dropped++
 	}
@@ -87,7 +87,7 @@ func (e *Engine) emit(event Event) {
 func (e *Engine) Tell(listen func(Event)) {
 	for event := range e.events {
 		time.Sleep(time.Until(event.At.Add(logDelay)))
-		listen(event)
+		listen(*event)
 	}
 }
 
