@@ -45,12 +45,14 @@ const (
 	Hosts   Kind = "host"
 	Servers Kind = "server"
 	Domains Kind = "domain"
+	Groups  Kind = "group" // of a router
 	Actions Kind = "action"
 )
 
 // Finding is one cause, with all that it affects.
 type Finding struct {
-	Role     role.Name `json:"role"`
+	// Role is empty for the daemon as a whole.
+	Role     role.Name `json:"role,omitempty"`
 	Severity Severity  `json:"severity"`
 	Code     string    `json:"code"`
 	Text     string    `json:"text"`
@@ -115,7 +117,9 @@ type Host struct {
 	Zone   string `json:"zone"`
 	Domain string `json:"domain,omitempty"`
 	// Device names its fence devices. It is empty without an entry.
-	Device    string      `json:"device,omitempty"`
+	Device string `json:"device,omitempty"`
+	// Proved says that a power-off test has shown its first level to be its own.
+	Proved    bool        `json:"proved"`
 	Power     fence.Power `json:"power"`
 	Witnesses Witnesses   `json:"witnesses"`
 	// Protected is true if a failure of it would be noticed, fenced and recovered.

@@ -1,16 +1,61 @@
 package config
 
-// Check says how the daemon repeats its check.
-type Check struct{}
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
 
-func defaultCheck() Check { return Check{} }
+// Check says how the daemon repeats its check.
+type Check struct {
+	// Every is the least time between two. Zero means never.
+	Every time.Duration
+	// Accept lists the codes of findings that are notes, and no trouble.
+	Accept []string
+}
+
+func defaultCheck() Check { return Check{Every: 15 * time.Minute} }
 
 func (d *decoder) check(v value) Check {
 	c := defaultCheck()
-	d.section(v, fields{})
+	d.section(v, fields{"every": d.durationOrNever(&c.Every), "accept": d.texts(&c.Accept)})
+	for i, code := range c.Accept {
+		c.Accept[i] = strings.ReplaceAll(fold(code), "_", "-")
+	}
 	return c
 }
 
-func (ps *Problems) check(Config) {}
+var findingCode = regexp.MustCompile(`^[a-z]+(-[a-z]+)*$`)
 
-func checkSection(Check) pairs { return nil }
+func (ps *Problems) check(c Config) {
+	if c.Check.Every != 0 {
+		within(ps, "check.every", c.Check.Every, time.Minute, 7*24*time.Hour)
+	}
+	for i, code := range c.Check.Accept {
+		if !findingCode.MatchString(code) {
+			ps.add(fmt.Sprintf("check.accept[%d]", i), "is not the code of one finding", "list the codes that `lifeboat check` prints in brackets, as in [vtpm, passthrough]")
+		}
+	}
+}
+
+func checkSection(c Check) pairs {
+	keys := func(c Check) pairs {
+		every := span(c.Every)
+		if c.Every == 0 {
+			every = word("never")
+		}
+		return pairs{{"every", every}, {"accept", list(c.Accept)}}
+	}
+	return differ(keys(c), keys(defaultCheck()))
+}
+
+// Digest is equal for configurations that differ at most in their secrets, and tells nothing of those.
+func Digest(c Config) string {
+	// The defaults of these depend on who reads the file.
+	c.Store, c.Socket = "", ""
+	sum := sha256.Sum256(Marshal(c))
+	return hex.EncodeToString(sum[:8])
+}

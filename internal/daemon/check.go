@@ -2,45 +2,226 @@ package daemon
 
 import (
 	"context"
-	"errors"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"lifeboat/internal/api"
 	"lifeboat/internal/check"
 	"lifeboat/internal/config"
+	"lifeboat/internal/role"
+	"lifeboat/internal/router"
+)
+
+const (
+	// firstCheck comes once the witnesses have been heard.
+	firstCheck = time.Minute
+	// checkShare keeps a repeated check to this part of the time, however large the cloud.
+	checkShare = 50
+	// busyRetry is when a check that gave way to a recovery is tried again.
+	busyRetry = time.Minute
 )
 
 // checker repeats the check in the background. It is a role.Role.
-type checker struct{}
+type checker struct {
+	daemon *Daemon
+	node   string
+	// settings changes with each reload.
+	settings atomic.Pointer[checkSettings]
+	// local is the part that each replica checks for itself.
+	local *keeper
+	// wake asks for a check before its time.
+	wake chan struct{}
+}
+
+type checkSettings struct {
+	config.Check
+	digest string
+	router *config.Router
+}
 
 // openCheck is called once every role is open: d.compute, d.routes.Router and d.routes.Provision are nil for those that are off.
-func (d *Daemon) openCheck(context.Context, env, Options) (*checker, error) { return &checker{}, nil }
+func (d *Daemon) openCheck(_ context.Context, e env, _ Options) (*checker, error) {
+	c := &checker{daemon: d, node: e.node, wake: make(chan struct{}, 1)}
+	c.local = newKeeper(c.checkLocal)
+	c.use(e.config)
+	return c, nil
+}
+
+func (c *checker) use(next config.Config) {
+	c.settings.Store(&checkSettings{next.Check, config.Digest(next), next.Router})
+}
+
+// reload checks again soon, since the kept report is of other settings.
+func (c *checker) reload(_ context.Context, next config.Config) (restart []string, err error) {
+	if c.use(next); next.Check.Every > 0 && c.local.kept.Load() != nil {
+		c.hurry()
+	}
+	return nil, nil
+}
+
+func (c *checker) hurry() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
 
 // routes are served by this daemon, leader or not.
 func (c *checker) routes() []api.Route { return api.CheckRoutes(c) }
 
-// checkRoutes is called once per term, with l.role.mu held. A follower passes these routes on.
-func (l *leader) checkRoutes() []api.Route { return nil }
-
-func (c *checker) Run(ctx context.Context) error {
-	<-ctx.Done()
-	return nil
-}
-
 func (c *checker) Live() error  { return nil }
 func (c *checker) Ready() error { return nil }
 
-func (c *checker) Collector() prometheus.Collector { return prometheus.NewRegistry() }
+func (c *checker) Collector() prometheus.Collector { return checkGauges{c} }
 
-func (c *checker) reload(context.Context, config.Config) (restart []string, err error) {
-	return nil, nil
+// leader returns nil unless this daemon leads the compute role.
+func (c *checker) leader() *leader {
+	if c.daemon.compute == nil {
+		return nil
+	}
+	return c.daemon.compute.leading()
 }
 
-func (c *checker) LastCheck(context.Context) (check.Report, error) {
+func (c *checker) Run(ctx context.Context) error {
+	var notBefore time.Time
+	for wait := firstCheck; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-c.wake:
+			// Neither reloads nor requests get round the pace.
+			wait = time.Until(notBefore)
+		case <-time.After(wait):
+			if wait = 0; c.settings.Load().Every == 0 {
+				wait = firstCheck
+			}
+		}
+		if wait > 0 {
+			continue
+		}
+		began := time.Now()
+		done := c.round(ctx)
+		took := time.Since(began)
+		if notBefore, wait = began.Add(checkShare*took), max(c.settings.Load().Every, firstCheck, checkShare*took); !done {
+			notBefore, wait = time.Now().Add(busyRetry), busyRetry
+		}
+	}
+}
+
+// round returns false if it gave way to a recovery.
+func (c *checker) round(ctx context.Context) (done bool) {
+	if l := c.leader(); l != nil && !l.checks().repeat(ctx) {
+		return false
+	}
+	if r := c.daemon.routes.Router; r != nil {
+		if s, err := r.Status(ctx); err != nil || slices.ContainsFunc(s.Sessions, failingOver) {
+			return false
+		}
+	}
+	_, err := c.local.run(ctx, false)
+	return err == nil
+}
+
+func failingOver(s router.SessionStatus) bool {
+	return slices.ContainsFunc(s.Actions, func(a router.ActionStatus) bool { return a.Phase == router.Writing && a.Trouble.IsZero() })
+}
+
+// checkLocal takes what it can from the roles' own checks.
+func (c *checker) checkLocal(ctx context.Context, _ bool) (check.Report, error) {
+	began, roles := time.Now(), c.daemon.routes
+	var own check.Findings
+	own.Warnings(c.daemon.warnings())
+	routing, provisioning := check.Findings{Role: role.Router}, check.Findings{Role: role.Provision}
+	if roles.Router != nil {
+		s, err := roles.Router.Status(ctx)
+		if err != nil {
+			return check.Report{}, err
+		}
+		routing.Router(s)
+		checkPermissions(ctx, c.settings.Load().router, &routing)
+	}
+	if roles.Provision != nil {
+		s, err := roles.Provision.Status(ctx)
+		if err != nil {
+			return check.Report{}, err
+		}
+		provisioning.Provision(s)
+	}
+	return check.Join(own.Report(began), routing.Report(time.Now()), provisioning.Report(time.Now())), ctx.Err()
+}
+
+// LastCheck starts the first check, if there has been none.
+func (c *checker) LastCheck(ctx context.Context) (check.Report, error) {
+	local, _ := c.local.LastCheck(ctx)
+	report, err := c.join(ctx, local, (*api.Client).LastComputeCheck)
+	if local.At.IsZero() {
+		c.hurry()
+	}
+	return report, err
+}
+
+// Check asks the leader for the compute role's part.
+func (c *checker) Check(ctx context.Context) (check.Report, error) {
+	local, err := c.local.Check(ctx)
+	if err != nil {
+		return local, err
+	}
+	return c.join(ctx, local, (*api.Client).ComputeCheck)
+}
+
+func (c *checker) join(ctx context.Context, report check.Report, ask func(*api.Client, context.Context) (check.Report, error)) (check.Report, error) {
+	if c.daemon.compute != nil {
+		part, err := ask(api.NewLocalClient(c.daemon.compute), ctx)
+		if err != nil {
+			found := check.Findings{Role: role.Compute}
+			found.Add(check.Trouble, check.Explain("no-leader", err))
+			part = found.Report(time.Now())
+		}
+		report = check.Join(report, part)
+	}
+	s := c.settings.Load()
+	report.Daemon, report.Config = c.node, s.digest
+	return report.Accept(s.Accept), ctx.Err()
+}
+
+// keeper runs one check at a time, and keeps the latest report in brief.
+type keeper struct {
+	// check is told whether someone has asked, and is waiting.
+	check func(ctx context.Context, asked bool) (check.Report, error)
+	turn  chan struct{}
+	kept  atomic.Pointer[check.Report]
+}
+
+func newKeeper(f func(context.Context, bool) (check.Report, error)) *keeper {
+	return &keeper{check: f, turn: make(chan struct{}, 1)}
+}
+
+func (k *keeper) LastCheck(context.Context) (check.Report, error) {
+	if kept := k.kept.Load(); kept != nil {
+		return *kept, nil
+	}
 	return check.Report{Findings: []check.Finding{}}, nil
 }
 
-func (c *checker) Check(context.Context) (check.Report, error) {
-	return check.Report{}, errors.ErrUnsupported
+func (k *keeper) Check(ctx context.Context) (check.Report, error) { return k.run(ctx, true) }
+
+func (k *keeper) run(ctx context.Context, asked bool) (check.Report, error) {
+	select {
+	case k.turn <- struct{}{}:
+		defer func() { <-k.turn }()
+	case <-ctx.Done():
+		return check.Report{}, ctx.Err()
+	}
+	report, err := k.check(ctx, asked)
+	if err == nil {
+		k.kept.Store(new(report.Brief()))
+	}
+	return report, err
 }
+
+// giveBack returns a check's memory to the system at once. An idle daemon would take minutes to.
+func giveBack() { debug.FreeOSMemory() }

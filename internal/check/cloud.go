@@ -1,0 +1,172 @@
+package check
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/reason"
+	"lifeboat/internal/snapshot"
+)
+
+// Evidence is all that was read for the compute role.
+type Evidence struct {
+	Snapshot *snapshot.Snapshot
+	Outlook  compute.Outlook
+	// Encrypted holds the IDs of servers that have an encrypted volume.
+	Encrypted map[string]bool
+	Pins      []compute.Pin
+	// Devices is by host.
+	Devices map[string]Answers
+}
+
+// analysis is one pass over the evidence.
+type analysis struct {
+	Evidence
+	*Findings
+	cloud Cloud
+	// sites holds what was worked out for each host, in the order of Outlook.Hosts.
+	sites  []site
+	images map[string]inventory.Image
+	pins   map[string]pinned
+	room   *move.Room
+	losses *move.Losses
+	// Equal hosts share their answers.
+	timings map[string]Detect
+	holds   map[string]reason.Reason
+}
+
+// site is one host with its servers.
+type site struct {
+	compute.HostOutlook
+	servers []inventory.Server
+	source  move.Source
+	// stranded holds the servers that find no room when it alone fails.
+	stranded map[string]bool
+}
+
+// Analyse says what would become of each server if its host, or its fault domain, failed. It does no I/O.
+func Analyse(e Evidence, found *Findings) *Cloud {
+	a := &analysis{Evidence: e, Findings: found, timings: map[string]Detect{}, holds: map[string]reason.Reason{},
+		cloud: Cloud{Hosts: []Host{}, Domains: []Domain{}, Servers: make([]Server, 0, len(e.Snapshot.Servers))}}
+	a.pins = a.readPins()
+	a.prepare()
+	a.judgeSetup()
+	free := make(map[string]inventory.Resources, len(a.sites))
+	for _, h := range e.Outlook.Destinations {
+		free[h.Name] = h.Free
+	}
+	for i := range a.sites {
+		s := &a.sites[i]
+		host, fate := a.judgeHost(s)
+		host.Free = free[s.Name]
+		a.judgeServers(s, &host, fate)
+		a.cloud.Hosts = append(a.cloud.Hosts, host)
+	}
+	a.judgeDomains()
+	return &a.cloud
+}
+
+// prepare gives the mover what a survey of each host would.
+func (a *analysis) prepare() {
+	o := a.Outlook
+	a.room, a.images = &move.Room{Groups: map[string]inventory.Group{}, Members: map[string]inventory.Server{}}, map[string]inventory.Image{}
+	for _, g := range a.Snapshot.Groups {
+		if original, relaxed := o.Originals[g.ID]; relaxed {
+			g = g.Under(original)
+		}
+		for _, id := range g.Members {
+			if g.Hard() {
+				a.room.Groups[id] = g
+			}
+		}
+	}
+	for _, image := range a.Snapshot.Images {
+		a.images[image.ID] = image
+	}
+	servers := a.Snapshot.Servers
+	for _, s := range servers {
+		if _, grouped := a.room.Groups[s.ID]; grouped {
+			a.room.Members[s.ID] = s
+		}
+		// The snapshot leaves out images that have no mark.
+		if _, marked := a.images[s.ImageID]; !marked && a.Snapshot.Unread.Images == "" {
+			a.images[s.ImageID] = inventory.Image{}
+		}
+	}
+	spares := map[string]bool{}
+	for _, h := range o.Hosts {
+		from, _ := slices.BinarySearchFunc(servers, h.Name, func(s inventory.Server, host string) int { return cmp.Compare(s.Host, host) })
+		to := from
+		for to < len(servers) && servers[to].Host == h.Name {
+			to++
+		}
+		a.sites, spares[h.Name] = append(a.sites, site{HostOutlook: h, servers: servers[from:to], source: a.survey(h.Name, servers[from:to])}), h.Spare
+	}
+	a.losses = move.NewLosses(o.Env, o.Destinations, func(host string) bool { return spares[host] })
+}
+
+func (a *analysis) survey(host string, servers []inventory.Server) move.Source {
+	sv := &move.Survey{Host: host, Room: a.room, Images: a.images, ImageErr: errors.New(a.Snapshot.Unread.Images),
+		Servers: make(map[string]inventory.Server, len(servers)), Unstarted: map[string]bool{}}
+	for _, s := range servers {
+		// A migration that is under way will have ended by the time that anything fails.
+		if sv.Servers[s.ID] = s; s.Task != "" {
+			sv.Unstarted[s.ID] = true
+		}
+	}
+	return move.Source{Moves: move.Track(a.Outlook.Env, nil, sv, time.Time{}), Survey: sv}
+}
+
+// forecast returns the prospects on each of some hosts, if those that are gone failed together.
+func (a *analysis) forecast(sites []*site, gone func(host string) bool) [][]move.Prospect {
+	losses := make([]move.Loss, len(sites))
+	var needy []string
+	for i, s := range sites {
+		if losses[i].Source = s.source; slices.ContainsFunc(s.source.Moves, move.Move.Movable) {
+			needy = append(needy, s.Name)
+		}
+	}
+	spares := a.Outlook.Spares(needy, gone)
+	for i, s := range sites {
+		if len(needy) > 0 && needy[0] == s.Name {
+			if losses[i].Spare = spares[0]; a.Outlook.Policy.Recover.SpareTarget {
+				losses[i].Target = spares[0]
+			}
+			needy, spares = needy[1:], spares[1:]
+		}
+	}
+	return a.losses.Forecast(losses...)
+}
+
+func (a *analysis) judgeSetup() {
+	o := a.Outlook
+	for _, hold := range o.Holds {
+		a.Add(severityOfHold(hold), hold)
+	}
+	for _, problem := range o.Problems {
+		a.Add(Trouble, problem)
+	}
+	if cause := a.Snapshot.Unread.Providers; cause != "" {
+		a.Add(Trouble, reason.New("no-placement", "Placement may not be read, so nothing is known of room, and every server counts as fitting: %s", cause).
+			Fix("let Lifeboat's login read Placement"))
+	}
+	if len(o.Hosts) == 0 {
+		a.Add(Trouble, reason.New("no-hosts", "Nova lists no compute host").Fix("check compute.cloud and compute.region"))
+	}
+	if o.DryRun {
+		a.Add(Note, dryRun)
+	}
+}
+
+func severityOfHold(hold reason.Reason) Severity {
+	if hold.Code == recovery.RejoinOnly().Code {
+		return Note
+	}
+	return Trouble
+}

@@ -1,0 +1,83 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"lifeboat/internal/api"
+	"lifeboat/internal/check"
+	"lifeboat/internal/compute"
+)
+
+const (
+	// identityRest is how often a repeated check asks a working fence device anything.
+	identityRest = 24 * time.Hour
+	// settleWait bounds the wait for witnesses that have not been asked yet.
+	settleWait = 20 * time.Second
+)
+
+var errRecovering = errors.New("a recovery is under way")
+
+// termChecks are the checks of the compute role in one term.
+type termChecks struct {
+	*keeper
+	leader  *leader
+	devices check.Devices
+}
+
+type termChecksKey struct{}
+
+// checkRoutes is called once per term, before anything else can see the leader. A follower passes these routes on.
+func (l *leader) checkRoutes() []api.Route {
+	t := &termChecks{leader: l}
+	t.keeper = newKeeper(t.checkCloud)
+	l.ctx = context.WithValue(l.ctx, termChecksKey{}, t)
+	return api.ComputeCheckRoutes(t)
+}
+
+func (l *leader) checks() *termChecks { return l.ctx.Value(termChecksKey{}).(*termChecks) }
+
+func (t *termChecks) checkCloud(ctx context.Context, asked bool) (check.Report, error) {
+	l := t.leader
+	for began := time.Now(); time.Since(began) < settleWait; {
+		if now, err := l.Activity(ctx); err != nil || !now.Starting || !pause(ctx) {
+			break
+		}
+	}
+	c := check.Compute{Outlook: l.Outlook, Pin: l.Pin, Devices: &t.devices, Rest: identityRest}
+	if asked {
+		c.Rest = 0
+	}
+	l.role.mu.Lock()
+	c.Settings = l.role.adapters.settings
+	l.role.mu.Unlock()
+	return c.Run(ctx)
+}
+
+// Check gives its memory back once the answer has been sent.
+func (t *termChecks) Check(ctx context.Context) (check.Report, error) {
+	context.AfterFunc(ctx, giveBack)
+	return t.keeper.Check(ctx)
+}
+
+// repeat returns false if it gave way to a recovery, before it began or as soon as one did.
+func (t *termChecks) repeat(parent context.Context) bool {
+	ctx, stop := context.WithCancelCause(t.leader.ctx)
+	defer stop(nil)
+	defer context.AfterFunc(parent, func() { stop(nil) })()
+	calm := func(now compute.Activity, err error) bool { return err == nil && !now.Recovering }
+	if !calm(t.leader.Activity(ctx)) {
+		return false
+	}
+	go func() {
+		for pause(ctx) {
+			if !calm(t.leader.Activity(ctx)) {
+				stop(errRecovering)
+			}
+		}
+	}()
+	defer giveBack()
+	_, err := t.run(ctx, false)
+	return err == nil
+}
