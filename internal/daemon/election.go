@@ -36,6 +36,7 @@ type election struct {
 	node    string
 	name    string // of the lease and the records
 	length  time.Duration
+	shared  bool // the store can lose the lease under another replica
 	elector *lease.Elector
 	channel *replica.Channel
 
@@ -65,7 +66,7 @@ func openElection(ctx context.Context, e env, r *computeRole) (*election, error)
 }
 
 func newElection(e env, r *computeRole) *election {
-	el := &election{role: r, log: e.log, node: e.node, name: string(role.Compute), length: e.config.Replicas.Lease, patience: firstPatience}
+	el := &election{role: r, log: e.log, node: e.node, name: string(role.Compute), length: e.config.Replicas.Lease, shared: e.config.SharedStore(), patience: firstPatience}
 	if e.dryRun {
 		// A dry run must neither displace the real leader nor touch its records.
 		el.name += "-dry-run"
@@ -75,7 +76,7 @@ func newElection(e env, r *computeRole) *election {
 
 func (e *election) stand(contact string) {
 	e.elector = lease.New(lease.Config{
-		Leases: e.role.store, Name: e.name, Node: e.node, Contact: contact, Duration: e.length,
+		Leases: e.role.store, Name: e.name, Node: e.node, Contact: contact, Duration: e.length, Wary: e.shared,
 		// A hung loop must not keep the lease.
 		Precondition: func(context.Context) error { return e.role.Live() },
 	})

@@ -32,6 +32,10 @@ type Config struct {
 	// Linger is how long this holder's effects may outlast its term. Unless it
 	// releases the lease, successors wait that much longer.
 	Linger time.Duration
+	// Wary makes a candidate that has never seen the lease wait as if it had been deleted under a holder.
+	Wary bool
+	// StartsIdle is for a holder that calls Term.Start before it does anything.
+	StartsIdle bool
 	// Precondition, if set, must succeed before the lease is taken and before each
 	// renewal. It may hang: it is not called again until it has returned.
 	Precondition func(context.Context) error
@@ -69,8 +73,12 @@ type Elector struct {
 	seenAt   time.Time
 	released time.Time // when a holder that had been seen alive let go
 	blind    bool      // the store has not answered yet, or not since it failed
-	term     *Term
-	err      error
+	// rewound means that the store has lost seen, by a deletion or a restore. Nothing is taken before notBefore.
+	rewound   bool
+	notBefore time.Time
+	highest   uint64 // of the terms seen
+	term      *Term
+	err       error
 }
 
 // New returns a candidate with an identity of its own.
@@ -124,7 +132,7 @@ func (e *Elector) watch(ctx context.Context, untilFree bool) error {
 	}
 	for {
 		e.mu.Lock()
-		revision, wait := e.seen.Revision, time.Until(e.freeAt())
+		revision, wait := e.seen.Revision, max(time.Until(e.freeAt()), time.Until(e.notBefore))
 		e.mu.Unlock()
 		if wait <= 0 && untilFree {
 			return nil
@@ -173,15 +181,34 @@ func (e *Elector) see(l store.Lease) {
 	if l.Revision == e.seen.Revision && !e.blind {
 		return
 	}
-	if l.Revision == "" {
-		// Deleting a lease does not stop its holder, nor reset the terms.
+	// A write on top of a lease that went back is a live candidate's, however low its term.
+	written := e.rewound && l.Revision != e.seen.Revision
+	if e.rewound = l.Revision == "" || l.Term < e.seen.Term && !written; e.rewound {
+		e.allowForUnseenHolder(now, l)
+		// Losing a lease does not stop its holder.
+		revision := l.Revision
 		l = e.seen
-		l.Revision = ""
+		l.Revision = revision
+	} else if l.Term > e.highest {
+		e.highest, e.notBefore = l.Term, time.Time{}
 	}
 	if l.Holder == "" && l.Term == e.seen.Term && now.Before(e.freeAt()) {
 		e.released = now
 	}
 	e.seen, e.seenAt, e.blind = l, now, false
+}
+
+// allowForUnseenHolder waits out whoever may have had the lease since it was last seen. The caller holds mu.
+func (e *Elector) allowForUnseenHolder(now time.Time, found store.Lease) {
+	deletedUnderUs := found.Revision == "" && e.term != nil && e.term.Check() == nil
+	if deletedUnderUs || e.highest == 0 && !e.cfg.Wary {
+		return
+	}
+	longest := max(e.cfg.Duration+e.cfg.Linger, e.seen.Duration, found.Duration)
+	if e.seen.Holder != "" && e.seen.Holder != e.id {
+		longest += longest / 2 // the last holder comes first, as after any outage
+	}
+	e.notBefore = now.Add(longest + longest/drift)
 }
 
 // freeAt is when the lease seen last may be taken. The caller holds mu.
@@ -202,18 +229,29 @@ func (e *Elector) take(ctx context.Context) (*Term, error) {
 		return nil, err
 	}
 	e.mu.Lock()
-	last := e.seen
-	if last.Holder != e.id {
+	last, number := e.seen, e.highest+1
+	if last.Idle && last.Holder != e.id {
+		e.before = Predecessor{}
+		if last.Follows != "" {
+			e.before = Predecessor{Node: last.Follows, holder: last.Holder, LastSeen: e.seenAt}
+		}
+	} else if last.Holder != e.id {
 		released := last.Holder == "" && last.Node != ""
 		e.before = Predecessor{Node: last.Node, Released: released, holder: last.Holder,
 			JustReleased: released && time.Since(e.released) < e.cfg.Duration, LastSeen: e.seenAt}
 	}
 	e.mu.Unlock()
-	sent := time.Now()
-	won, err := e.cfg.Leases.SwapLease(ctx, e.cfg.Name, store.Lease{
+	next := store.Lease{
 		Holder: e.id, Node: e.cfg.Node, Contact: e.cfg.Contact,
-		Term: last.Term + 1, Duration: e.cfg.Duration + e.cfg.Linger, Revision: last.Revision,
-	})
+		Term: number, Duration: e.cfg.Duration + e.cfg.Linger, Revision: last.Revision,
+		// After a release there is nothing to wait for, and so no cause for a second write.
+		Idle: e.cfg.StartsIdle && !e.before.JustReleased,
+	}
+	if next.Idle && !e.before.Released {
+		next.Follows = e.before.Node
+	}
+	sent := time.Now()
+	won, err := e.cfg.Leases.SwapLease(ctx, e.cfg.Name, next)
 	if err != nil {
 		return nil, fmt.Errorf("take the lease: %w", err)
 	}

@@ -46,6 +46,9 @@ type Term struct {
 	end     context.CancelCauseFunc
 	stopped chan struct{}
 	lease   store.Lease // the renewing goroutine's until it has stopped
+	// start asks for a renewal that ends Lease.Idle, and started closes once one is stored.
+	start          func()
+	asked, started chan struct{}
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -55,6 +58,12 @@ type Term struct {
 func begin(e *Elector, l store.Lease, deadline time.Time) *Term {
 	t := &Term{Number: l.Term, Previous: e.before, elector: e, stopped: make(chan struct{}), lease: l, deadline: deadline}
 	t.ctx, t.end = context.WithCancelCause(context.Background())
+	t.asked, t.started = make(chan struct{}, 1), make(chan struct{})
+	t.start = sync.OnceFunc(func() { t.asked <- struct{}{} })
+	if !l.Idle {
+		t.start = func() {}
+		close(t.started)
+	}
 	go t.keep()
 	return t
 }
@@ -87,6 +96,19 @@ func (t *Term) check() error {
 		t.end(ErrExpired)
 	}
 	return context.Cause(t.ctx)
+}
+
+// Start returns nil once the store knows that this holder may act. Until then, a
+// successor follows this term's predecessor. See Config.StartsIdle.
+func (t *Term) Start(ctx context.Context) error {
+	t.start()
+	select {
+	case <-t.started:
+	case <-t.ctx.Done():
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return t.Check()
 }
 
 // Abandon ends the term and lets the lease run out. Renewed is not called once it has returned.
@@ -153,12 +175,18 @@ func (t *Term) keep() {
 	expiry := time.AfterFunc(time.Until(t.Deadline()), func() { _ = t.Check() })
 	defer expiry.Stop()
 	period := cfg.Duration / renewals
+	next, starting := t.lease, false
 	for wait := time.Until(t.Deadline().Add(period - cfg.Duration)); ; {
-		sleep(t.ctx, wait)
+		select {
+		case <-t.ctx.Done():
+		case <-time.After(wait):
+		case <-t.asked:
+			starting, next.Idle, next.Follows = true, false, ""
+		}
 		if t.Check() != nil {
 			return
 		}
-		deadline, err := t.renew()
+		deadline, err := t.renew(next)
 		if t.settle(deadline, err) != nil {
 			return
 		}
@@ -168,6 +196,10 @@ func (t *Term) keep() {
 			continue
 		}
 		expiry.Reset(time.Until(deadline))
+		if starting {
+			starting = false
+			close(t.started)
+		}
 		if cfg.Renewed != nil {
 			if err := cfg.Renewed(deadline); err != nil {
 				t.end(err)
@@ -178,7 +210,7 @@ func (t *Term) keep() {
 }
 
 // renew gives up after half a lease, to leave time for a try on another connection.
-func (t *Term) renew() (deadline time.Time, err error) {
+func (t *Term) renew(next store.Lease) (deadline time.Time, err error) {
 	duration := t.elector.cfg.Duration
 	ctx, cancel := context.WithTimeout(t.ctx, duration/2)
 	defer cancel()
@@ -186,7 +218,7 @@ func (t *Term) renew() (deadline time.Time, err error) {
 		return deadline, err
 	}
 	deadline = time.Now().Add(duration)
-	if err := t.write(ctx, t.lease); err != nil {
+	if err := t.write(ctx, next); err != nil {
 		return deadline, fmt.Errorf("renew the lease: %w", err)
 	}
 	return deadline, nil

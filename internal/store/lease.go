@@ -15,11 +15,25 @@ type Lease struct {
 	Node string
 	// Contact is how the other replicas reach the holder. It holds no secret.
 	Contact string
+	// Idle means that the holder has done nothing yet. Follows is then the node before it, if that did not release.
+	Idle    bool
+	Follows string
 	// Term rises with each new holder.
 	Term     uint64
 	Duration time.Duration
 	// Revision is the store's. It differs after each write, and is empty while there is no lease.
 	Revision string
+}
+
+// Unreleased names the node that may have acted under the lease and has not said that it stopped, if there is one.
+func (l Lease) Unreleased() string {
+	switch {
+	case l.Holder == "":
+		return ""
+	case l.Idle:
+		return l.Follows
+	}
+	return l.Node
 }
 
 // ErrConflict means that a conditional write lost to another, and changed nothing.

@@ -147,7 +147,10 @@ func borrow(ctx context.Context, leases store.Leases, name, node string) (term u
 			return 0, nil, err
 		}
 	}
-	ours, err := leases.SwapLease(ctx, name, store.Lease{Holder: "import", Node: node, Term: old.Term + 1, Duration: importLease, Revision: old.Revision})
+	ours, err := leases.SwapLease(ctx, name, store.Lease{
+		Holder: "import", Node: node, Term: old.Term + 1, Duration: importLease, Revision: old.Revision,
+		Idle: true, Follows: old.Unreleased(), // so that nobody fences this machine if the import dies
+	})
 	if errors.Is(err, store.ErrConflict) {
 		err = reason.Refuse(reason.New("leader-running", "%s is running on this store, led by %s", name, cmp.Or(old.Node, "a replica that just started")).
 			Fix("stop every replica first"))

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"context"
 	"encoding/json"
 	"reflect"
 	"strings"
@@ -100,5 +101,32 @@ func TestImportWaitsOutADeadLeaderAndRefusesALiveOne(t *testing.T) {
 		must(t, term.Check())
 		term.Abandon()
 		must(t, Import(t.Context(), into, sample(t), "n"))
+	})
+}
+
+// dying is a store whose process is stopped once it has borrowed every lease.
+type dying struct {
+	store.Backend
+	kill func()
+}
+
+func (d dying) Records(name string, term uint64) store.Store {
+	if name == "provision" {
+		d.kill()
+	}
+	return d.Backend.Records(name, term)
+}
+
+// The provision role may power off a predecessor that did not release.
+func TestAnInterruptedImportIsNobodysPredecessor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		into := empty(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		wantError(t, Import(ctx, dying{into, cancel}, sample(t), "ctl-1"), "canceled")
+		term, err := lease.New(lease.Config{Leases: into, Name: "provision", Node: "ctl-2", Duration: time.Second}).Campaign(t.Context())
+		must(t, err)
+		if term.Abandon(); term.Previous.Node != "" {
+			t.Errorf("the term follows %+v", term.Previous)
+		}
 	})
 }

@@ -19,6 +19,8 @@ type storedLease struct {
 	Holder   string        `json:"holder"`
 	Node     string        `json:"node"`
 	Contact  string        `json:"contact"`
+	Idle     bool          `json:"idle,omitempty"`
+	Follows  string        `json:"follows,omitempty"`
 	Term     uint64        `json:"term"`
 	Duration time.Duration `json:"duration_ns"`
 	Revision string        `json:"-"`

@@ -22,6 +22,9 @@ const maxSegment = 256 << 20
 
 type head struct {
 	Format int `json:"format"`
+	// Term and Writer tell apart two processes with one term number, as after the lease was deleted.
+	Term   uint64 `json:"term"`
+	Writer string `json:"writer"`
 	// Nonce makes each write a change. Kubernetes gives an equal object no new revision.
 	Nonce    string    `json:"nonce"`
 	Segments []segment `json:"segments"` // oldest first

@@ -48,6 +48,7 @@ type Objects interface {
 type Journal struct {
 	objects Objects
 	leases  store.Leases
+	writer  string
 
 	mu    sync.Mutex
 	books map[string]*book
@@ -55,7 +56,7 @@ type Journal struct {
 
 // New does no I/O.
 func New(objects Objects, leases store.Leases) *Journal {
-	return &Journal{objects: objects, leases: leases, books: map[string]*book{}}
+	return &Journal{objects: objects, leases: leases, writer: rand.Text(), books: map[string]*book{}}
 }
 
 // Records implements store.Backend. With term 0 it only reads.
@@ -164,8 +165,11 @@ func (b *book) write(ctx context.Context, changes []store.Record) error {
 		if err != nil {
 			return err
 		}
-		// If the head is not as it was left, nor need its segments be.
 		stored, err := parseHead(data)
+		if stored.Term == b.term && stored.Writer != b.writer {
+			return store.ErrConflict
+		}
+		// If the head is not as it was left, nor need its segments be.
 		revision, lost = current, err != nil || !slices.Equal(stored.parts(b.name), b.head.parts(b.name))
 	}
 	if err := b.holds(ctx, b.term); err != nil {
@@ -196,7 +200,7 @@ func (b *book) write(ctx context.Context, changes []store.Record) error {
 }
 
 func (b *book) commit(ctx context.Context, term uint64, next head, revision string) error {
-	next.Format, next.Nonce = format, rand.Text()
+	next.Format, next.Term, next.Writer, next.Nonce = format, term, b.writer, rand.Text()
 	data, err := json.Marshal(next)
 	if err != nil {
 		return err

@@ -249,3 +249,20 @@ func TestDamageIsRefusedAndLeftAlone(t *testing.T) {
 		}
 	}
 }
+
+// Terms start again once the lease is deleted, so a number alone does not name a writer.
+func TestAThawedWriterDoesNotUndoAnotherWithItsTermNumber(t *testing.T) {
+	m := newMemory()
+	old := storetest.Take(t, m.start(), "c")
+	must(t, old.Write(t.Context(), pair(1, false)))
+	m.Memory = lease.Memory{}
+	must(t, storetest.Take(t, m.start(), "c").Write(t.Context(), pair(2, false)))
+	for range 2 {
+		if err := old.Write(t.Context(), pair(3, false)); !errors.Is(err, store.ErrConflict) {
+			t.Errorf("a late write gave %v", err)
+		}
+	}
+	if got := which(t, m.start().Records("c", 0)); got != 2 {
+		t.Errorf("read %d", got)
+	}
+}

@@ -15,6 +15,8 @@ import (
 const (
 	nodeKey    = "lifeboat/node"
 	contactKey = "lifeboat/contact"
+	// idleKey is there while the holder is idle, and names whom it follows.
+	idleKey = "lifeboat/idle-after"
 	// durationKey is exact. The Lease's own field has whole seconds.
 	durationKey = "lifeboat/duration"
 	// nonceKey makes each write a change. An equal object would get no new revision.
@@ -38,8 +40,9 @@ func (o leaseObject) lease() store.Lease {
 	if err != nil {
 		duration = time.Duration(o.Spec.Seconds) * time.Second
 	}
+	follows, idle := notes[idleKey]
 	return store.Lease{
-		Holder: o.Spec.Holder, Node: notes[nodeKey], Contact: notes[contactKey],
+		Holder: o.Spec.Holder, Node: notes[nodeKey], Contact: notes[contactKey], Idle: idle, Follows: follows,
 		Term: o.Spec.Transitions, Duration: duration, Revision: o.Metadata.revision(),
 	}
 }
@@ -59,6 +62,9 @@ func (s *Store) SwapLease(ctx context.Context, name string, next store.Lease) (s
 	ref := s.leaseRef(name)
 	o := leaseObject{Metadata: s.metadata(ref, next.Revision)}
 	o.Metadata.Annotations = map[string]string{nodeKey: next.Node, contactKey: next.Contact, durationKey: next.Duration.String(), nonceKey: rand.Text()}
+	if next.Idle {
+		o.Metadata.Annotations[idleKey] = next.Follows
+	}
 	o.Spec.Holder, o.Spec.Transitions = next.Holder, next.Term
 	o.Spec.Seconds = max(1, int64(math.Ceil(next.Duration.Seconds())))
 	o.Spec.Renewed = time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")

@@ -79,14 +79,15 @@ func swapsLease(s subject) {
 	if l, err := s.backend.ReadLease(s.Context(), "x"); l != (store.Lease{}) || err != nil {
 		s.Fatalf("an absent lease is %+v, %v", l, err)
 	}
-	first := s.swap(store.Lease{Holder: "n/1", Node: "n", Contact: "[::1]:9751 é", Term: 7, Duration: 1500 * time.Millisecond})
+	first := s.swap(store.Lease{Holder: "n/1", Node: "n", Contact: "[::1]:9751 é", Idle: true, Follows: "m", Term: 7, Duration: 1500 * time.Millisecond})
 	renewed := s.swap(first)
 	for _, stale := range []string{"", first.Revision} {
 		if _, err := s.backend.SwapLease(s.Context(), "x", store.Lease{Holder: "m/2", Term: 8, Revision: stale}); !errors.Is(err, store.ErrConflict) {
 			s.Errorf("a swap from revision %q gave %v", stale, err)
 		}
 	}
-	s.swap(store.Lease{Revision: renewed.Revision})
+	renewed.Follows = ""
+	s.swap(store.Lease{Revision: s.swap(renewed).Revision})
 }
 
 func oneWinner(s subject) {
