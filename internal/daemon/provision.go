@@ -14,7 +14,8 @@ func openProvision(ctx context.Context, e env) (role.Reporter[provision.Status],
 		return nil, nil, err
 	}
 	r, err := provision.Open(ctx, provision.Options{
-		Settings: *e.config.Provision, Fencers: fencers, Store: e.store, Node: e.node, DryRun: e.dryRun, Log: e.log,
+		Settings: *e.config.Provision, Fencers: fencers, Store: e.store, Shared: e.config.SharedStore(),
+		Node: e.node, DryRun: e.dryRun, Log: e.log,
 	})
 	if err != nil {
 		return nil, nil, err

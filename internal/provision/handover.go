@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"lifeboat/internal/lease"
+	"lifeboat/internal/permit"
 	"lifeboat/internal/provision/address"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
@@ -21,6 +22,8 @@ const (
 	retryFence = 5 * time.Second
 	storeWait  = 2 * time.Second
 )
+
+const codeInUse = "address-in-use"
 
 // The causes of a handover.
 const (
@@ -45,6 +48,8 @@ func (r *Role) newIncident(term *lease.Term) role.Incident {
 
 // recordStepDown says why, which a successor cannot know. The store refuses it once there is one, and then the log must do.
 func (r *Role) recordStepDown(ctx context.Context, term *lease.Term, why reason.Reason) {
+	ctx, cancel := context.WithTimeout(ctx, releaseWait/2) // the release matters more
+	defer cancel()
 	i, now := r.newIncident(term), time.Now().UTC()
 	i.Opened, i.Closed, i.Steps = now, now, []role.Step{{At: now, Reason: why}}
 	i.Outcome = fmt.Sprintf("%s stepped down: %s", r.node, why.Text)
@@ -94,6 +99,7 @@ func (r *Role) clearTheWay(ctx context.Context, h *handover) bool {
 }
 
 func (r *Role) persist(ctx context.Context, h *handover, pause time.Duration, try func(context.Context, *handover) reason.Reason) bool {
+	var failures spell
 	for {
 		obstacle := try(ctx, h)
 		if ctx.Err() != nil || obstacle.IsZero() {
@@ -101,6 +107,9 @@ func (r *Role) persist(ctx context.Context, h *handover, pause time.Duration, tr
 		}
 		if err := r.waitFor(ctx, h, obstacle); err != nil {
 			r.log.Warn("the handover is not on record", "error", err)
+		}
+		if obstacle.Code != codeInUse { // which is the same for every node
+			r.locked(func() { r.failed(&failures, obstacle) })
 		}
 		select {
 		case <-ctx.Done():
@@ -127,7 +136,7 @@ func (r *Role) waitFor(ctx context.Context, h *handover, what reason.Reason) err
 func (r *Role) probe(ctx context.Context, h *handover) reason.Reason {
 	switch err := r.machine.Probe(ctx); {
 	case errors.Is(err, address.ErrInUse):
-		return withRemedy("address-in-use", err)
+		return withRemedy(codeInUse, err)
 	case err != nil:
 		return withRemedy("probe-failed", err)
 	}
@@ -162,7 +171,7 @@ func (r *Role) fencePrevious(ctx context.Context, h *handover) reason.Reason {
 		return r.explain(err)
 	}
 	r.log.Warn("powering off the previous holder", "node", previous)
-	proof, err := fencer.Fence(ctx)
+	proof, err := fencer.Fence(permit.With(ctx, h.term.Check))
 	if err != nil {
 		return reason.New("fence-failed", "%s could not be powered off: %v", previous, err).Fix("repair its fence device, %s", override)
 	}

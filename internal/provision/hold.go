@@ -3,6 +3,7 @@ package provision
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"lifeboat/internal/lease"
@@ -33,16 +34,17 @@ type claim struct {
 	lastAt    time.Time
 }
 
-// hold sees one term through, and reports whether it ended by a fault of this node.
-func (r *Role) hold(ctx context.Context, term *lease.Term) (failed bool) {
+// hold sees one term through, and returns how long to leave the lease to nodes that may do better.
+func (r *Role) hold(ctx context.Context, term *lease.Term) (standBack time.Duration) {
 	// working ends with the term, or when the daemon stops. The term outlives the latter until all has stopped.
-	working, stop := context.WithCancel(term.Context())
-	defer stop()
-	defer context.AfterFunc(ctx, stop)()
+	working, stop := context.WithCancelCause(term.Context())
+	defer stop(nil)
+	defer context.AfterFunc(ctx, func() { stop(nil) })()
+	r.locked(func() { r.giveWay = stop })
 
 	r.enter(Claiming)
 	h := r.newHandover(term)
-	cleared := r.clearTheWay(working, h)
+	cleared := r.clearTheWay(working, h) && term.Start(working) == nil
 	var err error
 	if cleared {
 		if err = r.speak(func() error { r.claimed = &claim{term: term}; return r.refresh(term.Deadline()) }); err == nil {
@@ -50,15 +52,27 @@ func (r *Role) hold(ctx context.Context, term *lease.Term) (failed bool) {
 			r.serve(working, term)
 		}
 	}
+	own, faulty := errors.AsType[problem](cmp.Or(err, context.Cause(working)))
+	if faulty = faulty && !errors.Is(term.Check(), lease.ErrExpired); faulty {
+		err = own
+	}
 	var why reason.Reason
 	if err = cmp.Or(err, term.Check()); err != nil {
 		why = r.explain(err)
 	}
 	r.enter(Stopping)
-	r.leave(term, cleared, why)
+	released := r.leave(term, cleared, why)
 	r.enter(Standby)
+	if faulty && released {
+		standBack = r.fixed.Lease / 2
+	} else if faulty {
+		standBack = 2*r.fixed.Lease + linger(false) + fenceGrace // the others first wait for the lease to run out
+	}
+	if faulty && !cleared {
+		r.log.Warn("gave the lease back", "term", term.Number, "code", why.Code, "why", why.Text)
+	}
 	if err == nil || !cleared {
-		return false
+		return standBack
 	}
 	r.log.Warn("lost the provisioning address", "term", term.Number, "code", why.Code, "why", why.Text)
 	r.metrics.losses.WithLabelValues(why.Code).Inc()
@@ -66,25 +80,25 @@ func (r *Role) hold(ctx context.Context, term *lease.Term) (failed bool) {
 		r.lostAt = time.Now()
 		r.lost = reason.New("lost", "this node lost the address at %s UTC: %s", r.lostAt.UTC().Format(time.TimeOnly), why.Text)
 	})
-	return why.Code == codeCannotHold
+	return standBack
 }
 
 // leave ends a term whose services have stopped. Only a node known to be silent releases.
-func (r *Role) leave(term *lease.Term, claimed bool, why reason.Reason) {
+func (r *Role) leave(term *lease.Term, claimed bool, why reason.Reason) (released bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseWait)
 	defer cancel()
 	if !claimed {
 		if err := term.GiveBack(ctx); err != nil {
 			r.log.Warn("the lease is left to run out", "error", err)
 		}
-		return
+		return false
 	}
 	var stuck bool
 	r.locked(func() { stuck, r.services = !stopped(r.services), nil })
 	if err := r.speak(func() error { r.claimed = nil; return r.machine.Drop() }); err != nil {
 		term.Abandon()
 		r.log.Error("the address is left to expire", "error", err)
-		return
+		return false
 	}
 	if !why.IsZero() && why.Code != CodeStore {
 		r.recordStepDown(ctx, term, why)
@@ -95,12 +109,14 @@ func (r *Role) leave(term *lease.Term, claimed bool, why reason.Reason) {
 	} else if err := term.Release(ctx); err != nil {
 		r.log.Warn("the lease is left to run out", "error", err)
 	} else {
+		released = true
 		r.log.Info("released the provisioning address", "term", term.Number)
 	}
 	// A service that is stuck has been sent SIGKILL, and will say no more.
 	if err := r.speak(r.machine.Clear); err != nil {
 		r.log.Error("the gate stays shut", "error", err)
 	}
+	return released
 }
 
 func (r *Role) speak(change func() error) error {

@@ -63,7 +63,7 @@ func (n *node) dhcpJob(server dnsmasq.Server) job {
 		missing, err := server.Prepare()
 		for ; err != nil; missing, err = server.Prepare() {
 			show(func(s *Service) {
-				s.Problem = reason.New("dhcp-setup", "dnsmasq cannot start: %v", err).Fix("correct provision.dhcp.firmware, or the permissions of %s", server.SharedDir)
+				s.Problem = reason.New(codeDHCPSetUp, "dnsmasq cannot start: %v", err).Fix("correct provision.dhcp.firmware, or the permissions of %s", server.SharedDir)
 			})
 			if sleep(ctx, retrySetUp); ctx.Err() != nil {
 				return
@@ -95,7 +95,7 @@ func (n *node) supervise(ctx context.Context, term *lease.Term, name string, p s
 			p.Log.Warn("a service ended, and is started again", "error", exit)
 			show(func(s *Service) {
 				s.Up, s.Detail, s.Restarts = false, "restarting", s.Restarts+1
-				s.Problem = reason.New("service-failed", "%s ended: %v", name, exit).Fix("read its output in the log, and correct its settings")
+				s.Problem = reason.New(codeServiceFailed, "%s ended: %v", name, exit).Fix("read its output in the log, and correct its settings")
 			})
 			return
 		}

@@ -147,7 +147,7 @@ func (n *node) locate() (*address.Address, error) {
 		return nil, problem{reason.New("interface", "%v", err).Fix("name the interface on the provisioning network, or set provision.other_subnets if this is it")}
 	}
 	if err := a.CheckLocal(); err != nil {
-		return nil, problem{withRemedy("address-in-use", err)}
+		return nil, problem{withRemedy(codeInUse, err)}
 	}
 	n.address = a
 	return a, nil
@@ -176,7 +176,7 @@ func (n *node) Fit() error {
 // touchSharedDir overwrites in place. That needs no free space and no journal
 // commit, so a large download does not cost the lease.
 func (n *node) touchSharedDir() error {
-	f, err := os.OpenFile(filepath.Join(n.settings.SharedDir, ".lifeboat-"+url.PathEscape(n.name)), os.O_WRONLY|os.O_CREATE|syscall.O_DSYNC, 0o644)
+	f, err := os.OpenFile(filepath.Join(n.settings.SharedDir, ".lifeboat-"+url.PathEscape(n.name)), os.O_WRONLY|os.O_CREATE|syscall.O_DSYNC|syscall.O_NOFOLLOW, 0o644)
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type Options struct {
 	// Fencers are by node name, short or full.
 	Fencers map[string]Fencer
 	Store   store.Backend
+	// Shared means that other nodes may use the store, and so take over.
+	Shared bool
 	// Node is this machine's name.
 	Node   string
 	DryRun bool
@@ -66,6 +68,7 @@ type machine interface {
 type Role struct {
 	node    string
 	dryRun  bool
+	shared  bool
 	log     *slog.Logger
 	fixed   Settings // as at the start
 	machine machine
@@ -94,6 +97,10 @@ type Role struct {
 	unfit    error
 	checking time.Time
 	services []*running
+	// giveWay ends the work of the term under way. See failed.
+	giveWay   context.CancelCauseFunc
+	gaveWayAt time.Time
+	patience  time.Duration
 }
 
 // Open checks the settings against this machine and binds the web server's ports.
@@ -108,7 +115,7 @@ func Open(ctx context.Context, o Options) (*Role, error) {
 
 func newRole(o Options, m machine) *Role {
 	r := &Role{
-		node: o.Node, dryRun: o.DryRun, log: o.Log, fixed: o.Settings, machine: m, reloaded: make(chan struct{}, 1),
+		node: o.Node, dryRun: o.DryRun, shared: o.Shared, log: o.Log, fixed: o.Settings, machine: m, reloaded: make(chan struct{}, 1),
 		history:  &history{History: role.History{Store: o.Store, Role: role.Provision}},
 		settings: o.Settings, fencers: o.Fencers, state: Standby, since: time.Now(),
 	}
@@ -121,7 +128,7 @@ func newRole(o Options, m machine) *Role {
 		wait += fenceGrace
 	}
 	r.elector = lease.New(lease.Config{
-		Leases: o.Store, Name: string(role.Provision), Node: o.Node, Duration: o.Settings.Lease, Linger: wait,
+		Leases: o.Store, Name: string(role.Provision), Node: o.Node, Duration: o.Settings.Lease, Linger: wait, StartsIdle: true,
 		Precondition: func(context.Context) error { return m.Fit() }, Renewed: r.renewed,
 	})
 	r.metrics = newMetrics(r.snapshot)
@@ -144,8 +151,10 @@ func (r *Role) Run(ctx context.Context) error {
 		if err != nil {
 			break
 		}
-		if failed := r.hold(ctx, term); failed {
-			sleep(ctx, r.fixed.Lease) // another node may do better
+		if standBack := r.hold(ctx, term); standBack > 0 {
+			watching, cancel := context.WithTimeout(ctx, standBack)
+			r.elector.Observe(watching)
+			cancel()
 		}
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	"lifeboat/internal/lease"
 	"lifeboat/internal/lease/leasetest"
 	"lifeboat/internal/provision/address"
+	"lifeboat/internal/reason"
 	"lifeboat/internal/store"
 	"lifeboat/internal/store/file"
 )
@@ -29,6 +30,9 @@ type world struct {
 	leases  lease.Memory
 	records *file.Store
 	gated   bool
+	alone   bool // on a file store
+
+	recordsHang atomic.Bool
 
 	mu       sync.Mutex
 	until    map[string]time.Time
@@ -71,11 +75,26 @@ func (w *world) expect(d time.Duration, want string) {
 
 type backend struct {
 	*leasetest.Link
-	records *file.Store
+	w *world
 }
 
-func (b backend) Records(name string, _ uint64) store.Store { return b.records.Records(name, 0) }
-func (backend) Close() error                                { return nil }
+func (b backend) Records(name string, _ uint64) store.Store {
+	return hanging{b.w.records.Records(name, 0), &b.w.recordsHang}
+}
+
+func (backend) Close() error { return nil }
+
+type hanging struct {
+	store.Store
+	hangs *atomic.Bool
+}
+
+func (h hanging) Write(ctx context.Context, changes []store.Record) error {
+	if h.hangs.Load() {
+		<-ctx.Done()
+	}
+	return h.Store.Write(ctx, changes)
+}
 
 type fakeNode struct {
 	*Role
@@ -91,7 +110,7 @@ type fakeNode struct {
 func (w *world) start(name string, fencers map[string]Fencer, commands ...Command) *fakeNode {
 	n := &fakeNode{w: w, name: name, link: &leasetest.Link{To: &w.leases}, settings: Defaults()}
 	n.settings.Lease, n.settings.FencePrevious, n.settings.Commands = testLease, fencers != nil, commands
-	n.Role = newRole(Options{Settings: n.settings, Fencers: fencers, Store: backend{n.link, w.records}, Node: name, Log: slog.New(slog.DiscardHandler)}, fakeMachine{n})
+	n.Role = newRole(Options{Settings: n.settings, Fencers: fencers, Store: backend{n.link, w}, Shared: !w.alone, Node: name, Log: slog.New(slog.DiscardHandler)}, fakeMachine{n})
 	ctx, cancel := context.WithCancel(w.t.Context())
 	done := make(chan error)
 	go func() { done <- n.Run(ctx) }()
@@ -171,13 +190,20 @@ func (m fakeMachine) Drop() error {
 	return failIf(&m.dropFails, errors.New("stuck"))
 }
 
-// Jobs makes commands that take as long to stop as their one argument says.
+// Jobs makes commands that take as long to stop as their first argument says, and crash as often as a second does.
 func (m fakeMachine) Jobs(s Settings) (all []job) {
 	for _, c := range s.Commands {
 		all = append(all, job{kind: "command", name: c.Name, spec: c.Run[0], grace: commandGrace,
 			run: func(ctx context.Context, _ *lease.Term, show func(func(*Service))) {
 				m.w.event("%s starts %s", m.name, c.Name)
 				show(func(s *Service) { s.Up = true })
+				if len(c.Run) > 1 {
+					every, _ := time.ParseDuration(c.Run[1])
+					for sleep(ctx, every); ctx.Err() == nil; sleep(ctx, every) {
+						show(func(s *Service) { s.Up, s.Problem = false, reason.New("service-failed", "%s ended", c.Name) })
+						show(func(s *Service) { s.Up, s.Problem = true, reason.Reason{} })
+					}
+				}
 				<-ctx.Done()
 				d, _ := time.ParseDuration(c.Run[0])
 				sleep(m.w.t.Context(), d)

@@ -35,9 +35,10 @@ const (
 
 type running struct {
 	job
-	stop  context.CancelFunc
-	done  chan struct{}
-	shown Service // under Role.mu
+	stop     context.CancelFunc
+	done     chan struct{}
+	shown    Service // under Role.mu
+	failures spell   // likewise
 }
 
 // serve runs the jobs that the settings ask for until ctx ends, and then stops them.
@@ -91,6 +92,9 @@ func (r *Role) reconcile(term *lease.Term, have []*running, want []job) []*runni
 					change(&s.shown)
 					if !s.shown.Problem.IsZero() {
 						s.shown.Problem.Subject = j.name
+					}
+					if code := s.shown.Problem.Code; code == codeServiceFailed || code == codeDHCPSetUp {
+						r.failed(&s.failures, s.shown.Problem)
 					}
 					r.metrics.restarts.WithLabelValues(j.kind, j.name).Add(float64(s.shown.Restarts - before))
 				})

@@ -114,7 +114,7 @@ func (w *web) job() job {
 			show(func(s *Service) {
 				s.Up, s.Detail = true, strings.Join(w.urls, ", ")
 				if err := w.failed.Load(); err != nil {
-					s.Up, s.Problem = false, reason.New("service-failed", "the web server ended: %v", *err).Fix("restart Lifeboat")
+					s.Up, s.Problem = false, reason.New(codeServiceFailed, "the web server ended: %v", *err).Fix("restart Lifeboat")
 				}
 			})
 		}

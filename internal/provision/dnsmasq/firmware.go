@@ -47,7 +47,8 @@ func (s Server) Prepare() (missing []string, err error) {
 		target := filepath.Join(s.tftpRoot(), f.name)
 		source := f.chosen
 		if source == "" {
-			source = firstFile(append([]string{filepath.Join(s.SharedDir, "custom_ipxe_firmware", f.name), target}, f.packaged...))
+			custom, failed := s.custom(f.name)
+			source, err = firstFile(append([]string{custom, target}, f.packaged...)), errors.Join(err, failed)
 		}
 		if source != "" {
 			err = errors.Join(err, install(source, target))
@@ -56,6 +57,23 @@ func (s Server) Prepare() (missing []string, err error) {
 		}
 	}
 	return missing, err
+}
+
+// custom returns the path of a build in the shared folder, or "". It refuses a link that leaves
+// the folder, through which any program that writes there could publish a file of this user's.
+func (s Server) custom(name string) (string, error) {
+	root, err := os.OpenRoot(s.SharedDir)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	name = filepath.Join("custom_ipxe_firmware", name)
+	if _, err := root.Stat(name); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", fmt.Errorf("read the boot firmware in %s: %w", s.SharedDir, err)
+	}
+	return filepath.Join(s.SharedDir, name), nil
 }
 
 func firstFile(paths []string) string {
@@ -75,9 +93,17 @@ func install(source, target string) error {
 	if have, _ := userfile.ReadRegular(target, maxFirmware); bytes.Equal(have, want) {
 		return nil
 	}
-	// As root, dnsmasq sends only what everyone may read, so the umask must not count.
+	// Made afresh, since what a crash or another program left there may be a link.
 	temporary := target + ".new"
-	if err := errors.Join(os.WriteFile(temporary, want, 0o644), os.Chmod(temporary, 0o644)); err != nil {
+	_ = os.Remove(temporary)
+	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(want)
+	// As root, dnsmasq sends only what everyone may read, so the umask must not count.
+	// Without the sync, a power cut could leave an empty file that is then kept for good.
+	if err := errors.Join(err, f.Chmod(0o644), f.Sync(), f.Close()); err != nil {
 		return err
 	}
 	return os.Rename(temporary, target)
