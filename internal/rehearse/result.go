@@ -42,7 +42,7 @@ type Host struct {
 	// Fenced says that it was proven off. If it was not, Why says what stood in the way.
 	Fenced bool          `json:"fenced"`
 	Why    reason.Reason `json:"why,omitzero"`
-	// Spare is the reserved host that was enabled for it.
+	// Spare is the reserved host that takes servers of it.
 	Spare string `json:"spare,omitempty"`
 	// Moved, Down and Idle count its servers in the result's lists.
 	Moved int `json:"moved"`

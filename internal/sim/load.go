@@ -115,6 +115,9 @@ func (w *World) loadServer(from InventoryServer) error {
 		state: State(from.State), task: from.Task, power: guestPower(from.Power), locked: from.Locked,
 		updated: w.now.Add(-longAgo), allocations: []*host{h},
 	}
+	if from.Launched {
+		s.launched = s.updated
+	}
 	s.setHost(h)
 	s.define(h).power = s.power
 	w.servers, w.serverBy[s.id] = append(w.servers, s), s

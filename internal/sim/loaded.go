@@ -87,12 +87,11 @@ func (l Loaded) Server(_ context.Context, id string) (inventory.Server, error) {
 	return s.row(), nil
 }
 
-// Evacuate keeps the server's state. Requests of one instant are scheduled in
-// the order in which their servers were loaded, whichever goroutine came first.
-func (l Loaded) Evacuate(_ context.Context, id, dest string) error {
+// Evacuate keeps the server's state. Requests of one instant are scheduled by their turn, whichever goroutine came first.
+func (l Loaded) Evacuate(id, dest string, turn int) error {
 	w := l.World
 	return w.onServer(id, func(s *server) error {
-		w.now = w.now.Add(time.Duration(s.order))
+		w.now = w.now.Add(time.Duration(turn))
 		if err := w.evacuate(s, evacuation{named: w.hostByName[dest]}, w.callerFor(controller)); err != nil {
 			return fmt.Errorf("%w: %w", err, inventory.ErrRefused)
 		}

@@ -44,6 +44,16 @@ func damaged(cause error) error {
 	return fmt.Errorf("is damaged: %w; copy it again, or take a new one with `lifeboat snapshot`", cause)
 }
 
+func readable(version int) error {
+	switch {
+	case version < 1:
+		return errors.New("has no format number under lifeboat_snapshot; name a file that `lifeboat snapshot` wrote")
+	case version > format:
+		return fmt.Errorf("has format %d, and this Lifeboat reads up to %d; use the newer Lifeboat that wrote it", version, format)
+	}
+	return nil
+}
+
 func parse(data []byte) (*Snapshot, error) {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	// A newer format may differ in everything else.
@@ -55,11 +65,8 @@ func parse(data []byte) (*Snapshot, error) {
 		// Its message would quote the file, which may be another one, with passwords.
 		return nil, damaged(fmt.Errorf("it stops being JSON at byte %d of %d", syntax.Offset, len(data)))
 	}
-	switch {
-	case head.Format < 1:
-		return nil, errors.New("has no format number under lifeboat_snapshot; name a file that `lifeboat snapshot` wrote")
-	case head.Format > format:
-		return nil, fmt.Errorf("has format %d, and this Lifeboat reads up to %d; use the newer Lifeboat that wrote it", head.Format, format)
+	if err := readable(head.Format); err != nil {
+		return nil, err
 	}
 	var f File
 	d := json.NewDecoder(bytes.NewReader(data))
@@ -67,10 +74,18 @@ func parse(data []byte) (*Snapshot, error) {
 	if err := d.Decode(&f); err != nil {
 		return nil, damaged(err)
 	}
+	return f.Snapshot()
+}
+
+// Snapshot checks a file and returns its values. An error reads on from the file's name.
+func (f File) Snapshot() (*Snapshot, error) {
+	if err := readable(f.Format); err != nil {
+		return nil, err
+	}
 	if err := f.check(); err != nil {
 		return nil, damaged(err)
 	}
-	s := f.snapshot()
+	s := f.values()
 	if f.SHA256 != "" && f.SHA256 != s.File().SHA256 {
 		return nil, errors.New("is damaged: it does not match its checksum; take a new one with `lifeboat snapshot`, or if you edited it on purpose, remove its sha256")
 	}

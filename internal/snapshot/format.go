@@ -180,8 +180,8 @@ func (s *Snapshot) File() File {
 	return f
 }
 
-// snapshot needs a file that has passed check.
-func (f File) snapshot() *Snapshot {
+// values needs a file that has passed check.
+func (f File) values() *Snapshot {
 	return &Snapshot{Taken: f.Taken, Tag: f.Tag, Pins: f.Pins, Unread: f.Unread, Daemon: f.Daemon,
 		Services: inventory.Services{SchedulersUp: f.SchedulersUp, Compute: convert(f.Services, func(r serviceRow) inventory.Service {
 			return inventory.Service{ID: r.ID, Host: r.Host, Zone: r.Zone, Unknown: r.Unknown, Up: r.Up, UpdatedAt: r.UpdatedAt,
