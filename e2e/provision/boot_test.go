@@ -23,6 +23,9 @@ var guests = map[string][]string{
 }
 
 func TestGuestsBootBeforeAndAfterAHandover(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, false)
 	kernel := strings.Repeat("kernel! ", 1<<17)
 	publish(t, s, "images/kernel", kernel)

@@ -17,6 +17,9 @@ import (
 var unclean = []site.Fault{site.Kill, site.Freeze, site.Partition}
 
 func TestNeverTwoHolders(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	var faults []site.Fault
 	for i := range *handovers {
 		faults = append(faults, unclean[i%len(unclean)])
@@ -26,11 +29,17 @@ func TestNeverTwoHolders(t *testing.T) {
 }
 
 func TestIPv6Only(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, true)
 	handOver(t, s, fmt.Sprintf("macs: [%s, %s, %s]", s.Nodes[0].MAC, s.Nodes[1].MAC, s.Nodes[2].MAC), append(unclean, site.Term))
 }
 
 func TestKubernetesLease(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s, cluster := newSite(t, false), kubetest.Start(t)
 	cluster.Namespace(t, "metal")
 	login := cluster.Account(t, "metal", "lifeboat", kubetest.StoreRules...)
@@ -106,6 +115,9 @@ func handOver(t *testing.T, s *site.Site, link string, faults []site.Fault) {
 }
 
 func TestTheWitnessSeesTwoHolders(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	for _, ipv6 := range []bool{false, true} {
 		t.Run(fmt.Sprint("ipv6=", ipv6), func(t *testing.T) {
 			s := newSite(t, ipv6)

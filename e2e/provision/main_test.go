@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,6 +22,8 @@ const patience = 30 * time.Second
 var (
 	handovers = flag.Int("handovers", 9, "how many handovers to watch on IPv4")
 	binary    = flag.String("lifeboat", "", "a binary to test, in place of building one")
+	long      = flag.Bool("long", false, "also wait for a holder to tire of a failing command")
+	apart     = flag.Bool("apart", false, "set by the suite, in the process of one test")
 )
 
 func TestMain(m *testing.M) {
@@ -38,6 +41,22 @@ func TestMain(m *testing.M) {
 	}
 	os.RemoveAll(dir)
 	os.Exit(status)
+}
+
+// ranApart runs a test in a process and namespaces of its own, beside as many as -parallel allows,
+// since most of each is waiting. It returns false in that process.
+func ranApart(t *testing.T) bool {
+	if *apart {
+		return false
+	}
+	t.Parallel()
+	out, err := exec.CommandContext(t.Context(), "/proc/self/exe", "-apart", "-test.v", "-test.run=^"+t.Name()+"$",
+		"-lifeboat="+*binary, fmt.Sprint("-handovers=", *handovers), fmt.Sprint("-long=", *long)).CombinedOutput()
+	t.Logf("%s", out)
+	if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
+		t.Errorf("it did not pass: %v", err)
+	}
+	return true
 }
 
 func must(t *testing.T, err error) {

@@ -25,6 +25,9 @@ import (
 const plain = "  lease: 2s\n  interface: eth1\n"
 
 func TestUnfitHolderStepsDown(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, false)
 	holder := start(t, s, plain, s.Nodes[:2]...)
 	witness(t, s)
@@ -46,6 +49,9 @@ func TestUnfitHolderStepsDown(t *testing.T) {
 }
 
 func TestHolderRepairsWhatOthersBreak(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, false)
 	a := s.Nodes[0]
 	must(t, a.Configure(plain+dhcpConfig(s)))
@@ -60,7 +66,29 @@ func TestHolderRepairsWhatOthersBreak(t *testing.T) {
 	sh(t, "ip netns exec a nft list ruleset | grep -q 'meta time'")
 }
 
+func TestHolderWhoseCommandKeepsFailingGivesWay(t *testing.T) {
+	if !*long {
+		t.Skip("it waits half a minute; pass -long")
+	}
+	if ranApart(t) {
+		return
+	}
+	s := newSite(t, false)
+	config := plain + "  commands: [{name: ironic, run: [sh, -c, 'test $NODE_NAME = b && exec sleep 1000']}]\n"
+	a, b := s.Nodes[0], s.Nodes[1]
+	for _, n := range []*site.Node{a, b} {
+		must(t, n.Configure(config))
+		must(t, n.Run())
+		successor(t, s, nil)
+	}
+	must(t, site.Await(3*patience, "b to serve", func() bool { return strings.Contains(b.Log(), "holding the provisioning address") }))
+	awaitOutput(t, b, "incidents", "a stepped down: ironic ended", "a to b, released")
+}
+
 func TestLifetimeEndsAFrozenHolderWithoutItsGate(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, false)
 	old := start(t, s, plain+dhcpConfig(s), s.Nodes[:2]...)
 	witness(t, s)
@@ -74,6 +102,9 @@ func TestLifetimeEndsAFrozenHolderWithoutItsGate(t *testing.T) {
 }
 
 func TestBadInputChangesNothing(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, false)
 	a := s.Nodes[0]
 	state := func() string {
@@ -108,6 +139,9 @@ func TestBadInputChangesNothing(t *testing.T) {
 }
 
 func TestDryRunTouchesNothing(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, false)
 	a := s.Nodes[0]
 	must(t, a.Configure(plain+dhcpConfig(s)))
@@ -130,6 +164,9 @@ func beside(t *testing.T, s *site.Site, h http.Handler) *httptest.Server {
 }
 
 func TestImagesAreFetchedOnceAndServedOverTLS(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, false)
 	const content = "0123456789"
 	var requests atomic.Int32
@@ -201,6 +238,9 @@ func (p *supply) SetPower(on bool) {
 }
 
 func TestOnlyAHolderThatDidNotReleaseIsFenced(t *testing.T) {
+	if ranApart(t) {
+		return
+	}
 	s := newSite(t, false)
 	supplies, config := map[*site.Node]*supply{}, plain+"  fence_previous: true\nfencing:\n"
 	for _, n := range s.Nodes {
