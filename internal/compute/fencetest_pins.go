@@ -51,6 +51,10 @@ type FenceTest struct {
 	// Off says that the devices read off, and Silent which hosts fell silent.
 	Off    bool     `json:"off"`
 	Silent []string `json:"silent,omitempty"`
+	// Astray says that the entry of another host which fell silent read on meanwhile.
+	Astray bool `json:"astray,omitempty"`
+	// CutShort says why the power was restored before anything was shown.
+	CutShort reason.Reason `json:"cut_short,omitzero"`
 	// Outcome is empty, and Ended is zero, until the power is back and the test is over.
 	Outcome Outcome   `json:"outcome,omitempty"`
 	Ended   time.Time `json:"ended,omitzero"`

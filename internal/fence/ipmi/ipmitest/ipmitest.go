@@ -14,6 +14,9 @@ import (
 	"lifeboat/internal/fence/ipmi"
 )
 
+// fru gives the BMC a FRU whose product area holds only the serial "SN42".
+const fru = "mc_add_fru_data 0x20 0 24 data 1 0 0 0 1 0 0 0xfe 1 2 0 0xc0 0xc0 0xc0 0xc0 0xc4 0x53 0x4e 0x34 0x32 0xc0 0xc0 0xc1 0xf1\n"
+
 // Sim has suite 3 only, and 63 sessions. It stops with its test.
 type Sim struct {
 	Address string
@@ -35,7 +38,7 @@ func Start(t *testing.T, username, password string) *Sim {
 	for name, text := range map[string]string{
 		"power":   "1\n",
 		"chassis": "#!/bin/sh\nif [ \"$1\" = get ]; then echo \"power:$(cat power)\"; else echo \"$3\" >power; fi\n",
-		"sim.emu": "mc_setbmc 0x20\nmc_add 0x20 0 no-device-sdrs 0x01 1 0 0x9f 0x000001 0x0001\nmc_enable 0x20\n",
+		"sim.emu": "mc_setbmc 0x20\nmc_add 0x20 0 no-device-sdrs 0x01 1 0 0x9f 0x000001 0x0001\n" + fru + "mc_enable 0x20\n",
 		"lan.conf": fmt.Sprintf(`name "test"
 set_working_mc 0x20
 startlan 1
@@ -43,7 +46,7 @@ startlan 1
   priv_limit admin
   allowed_auths_operator md5
   allowed_auths_admin md5
-  guid 00000000000000000000000000000001
+  guid 000102030405060708090a0b0c0d0e0f
 endlan
 chassis_control "./chassis"
 user 2 true %q %q admin 63 md5
