@@ -293,7 +293,10 @@ func (c *Controller) draftHeal(ctx context.Context, d draft, name string) (draft
 	}
 	d.job.Subject, d.job.Group = report.Name, report.ID
 	cures, err := ask(ctx, c, func(time.Time) ([]groups.Cure, error) {
-		return groups.Cures(report, func(m groups.Member) bool { return c.homeOf(m.ID) != "" }), nil
+		// One that is displaced goes first, then the one that came last.
+		return groups.Cures(report, func(a, b groups.Member) int {
+			return cmp.Or(cmp.Compare(c.homeOf(b.ID), c.homeOf(a.ID)), servers[b.ID].UpdatedAt.Compare(servers[a.ID].UpdatedAt))
+		}), nil
 	})
 	if err != nil || report.Met {
 		return c.foresee(ctx, d, nil)

@@ -68,8 +68,8 @@ type Cure struct {
 	To      string
 }
 
-// Cures returns the ways to meet a group's policy, fewest moves first. Members for which first is true move before others.
-func Cures(r Report, first func(Member) bool) []Cure {
+// Cures returns the ways to meet a group's policy, fewest moves first. Order says which of a host's members should move first.
+func Cures(r Report, order func(a, b Member) int) []Cure {
 	hosts := byHost(r.Members)
 	names := slices.Sorted(maps.Keys(hosts))
 	var cures []Cure
@@ -83,13 +83,9 @@ func Cures(r Report, first func(Member) bool) []Cure {
 	// If the first choice cannot move, the others on its host may.
 	cures = make([]Cure, 2)
 	for _, host := range names {
-		members := hosts[host]
-		var order []Member
-		for _, early := range []bool{true, false} {
-			order = append(order, slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return first(m) != early })...)
-		}
-		extra := max(len(order)-r.Limit(), 0)
-		cures[0].Members, cures[1].Members = append(cures[0].Members, order[:extra]...), append(cures[1].Members, order[len(order)-extra:]...)
+		members := slices.SortedStableFunc(slices.Values(hosts[host]), order)
+		extra := max(len(members)-r.Limit(), 0)
+		cures[0].Members, cures[1].Members = append(cures[0].Members, members[:extra]...), append(cures[1].Members, members[len(members)-extra:]...)
 	}
 	return cures
 }

@@ -37,13 +37,13 @@ func TestCuresMeetThePolicy(t *testing.T) {
 	members := []Member{{ID: "a", Host: "c1"}, {ID: "b", Host: "c2"}, {ID: "c", Host: "c2"}, {ID: "d", Host: "c2"}, {ID: "shelved"}}
 	for spec, want := range map[inventory.GroupSpec]string{
 		{Policy: inventory.Affinity}:                    "a>c2",
-		{Policy: inventory.SoftAntiAffinity}:            "db>",
+		{Policy: inventory.SoftAntiAffinity}:            "dc>",
 		{Policy: inventory.AntiAffinity, MaxPerHost: 2}: "d>",
 	} {
 		if Breach(spec, members).IsZero() {
 			t.Errorf("%+v counts as met", spec)
 		}
-		cure, got := Cures(Report{GroupSpec: spec, Members: members}, func(m Member) bool { return m.ID == "d" })[0], ""
+		cure, got := Cures(Report{GroupSpec: spec, Members: members}, func(a, b Member) int { return strings.Compare(b.ID, a.ID) })[0], ""
 		for _, m := range cure.Members {
 			got += m.ID
 		}

@@ -118,6 +118,8 @@ type Tracking struct {
 	// AnsweredAt is when Nova accepted the latest migration, and Record is its record of it.
 	AnsweredAt time.Time `json:"answered_at,omitzero"`
 	Record     int64     `json:"record,omitempty"`
+	// PatientUntil is set, for a job's member of an anti-affinity group, to when Nova's scheduler must have caught up.
+	PatientUntil time.Time `json:"patient_until,omitzero"`
 	// Hopeful means that the only room is on a host that has fallen silent, and may be back in a moment.
 	Hopeful bool `json:"hopeful,omitempty"`
 	// Aborted means that Nova was asked to give the migration up.

@@ -237,6 +237,9 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		if p.bind(s.ID, fit.Dest); grouped {
 			p.busy[group.ID] = true
 		}
+		if p.Job != nil && group.Policy == inventory.AntiAffinity && !fit.relax {
+			t.PatientUntil = cmp.Or(t.PatientUntil, p.Now.Add(schedulerSync))
+		}
 		return p.send(m, s, fit.Fit), true
 	}
 	return Command{}, false

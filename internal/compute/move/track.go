@@ -209,14 +209,23 @@ func (e Env) expectDelivery(m *Move) {
 	m.set(e.Now, Moving, reason.New("redelivered", "its destination is back, and finds the request still in its queue"))
 }
 
+// schedulerSync outlasts scheduler_instance_sync_interval, within which Nova's filters still see a server on the host that it migrated from.
+const schedulerSync = 130 * time.Second
+
 // fail ends an attempt.
 func (e Env) fail(m *Move, cause string) {
 	t := &m.Tracking
+	unplaced := strings.Contains(cause, "No valid host") || strings.Contains(cause, "NoValidHost")
+	if unplaced && e.Now.Before(t.PatientUntil) {
+		m.Attempts, t.NotBefore = 1, e.Now.Add(schedulerSync/10)
+		m.set(e.Now, Queued, reason.New("scheduler-lags", "Nova found no valid host, but for up to 2 minutes it counts a member of a group on the host that it has left; trying again"))
+		return
+	}
 	if m.Dest != "" && !slices.Contains(t.Tried, m.Dest) {
 		t.Tried = append(slices.Clip(t.Tried), m.Dest)
 	}
 	kept := false
-	if strings.Contains(cause, "No valid host") || strings.Contains(cause, "NoValidHost") {
+	if unplaced {
 		t.Unplaced++
 		// Before 2.96 the pin cannot be read, and shows only in this way.
 		if kept = t.Away && e.Policy.Domains.From == DomainZones; kept {
