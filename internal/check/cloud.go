@@ -35,7 +35,8 @@ type analysis struct {
 	images map[string]inventory.Image
 	pins   map[string]pinned
 	room   *move.Room
-	losses *move.Losses
+	// stranded holds the servers that find no room when their host alone fails.
+	stranded map[string]bool
 	// Equal hosts share their answers.
 	timings map[string]Detect
 	holds   map[string]reason.Reason
@@ -46,17 +47,19 @@ type site struct {
 	compute.HostOutlook
 	servers []inventory.Server
 	source  move.Source
-	// stranded holds the servers that find no room when it alone fails.
-	stranded map[string]bool
 }
 
 // Analyse says what would become of each server if its host, or its fault domain, failed. It does no I/O.
 func Analyse(e Evidence, found *Findings) *Cloud {
-	a := &analysis{Evidence: e, Findings: found, timings: map[string]Detect{}, holds: map[string]reason.Reason{},
+	a := &analysis{Evidence: e, Findings: found, stranded: map[string]bool{}, timings: map[string]Detect{}, holds: map[string]reason.Reason{},
 		cloud: Cloud{Hosts: []Host{}, Domains: []Domain{}, Servers: make([]Server, 0, len(e.Snapshot.Servers))}}
 	a.pins = a.readPins()
 	a.prepare()
 	a.judgeSetup()
+	// The two halves of the work are about as long.
+	domains := make(chan []domainLoss)
+	go func() { domains <- a.loseDomains() }()
+	losses := a.newLosses()
 	free := make(map[string]inventory.Resources, len(a.sites))
 	for _, h := range e.Outlook.Destinations {
 		free[h.Name] = h.Free
@@ -65,10 +68,12 @@ func Analyse(e Evidence, found *Findings) *Cloud {
 		s := &a.sites[i]
 		host, fate := a.judgeHost(s)
 		host.Free = free[s.Name]
-		a.judgeServers(s, &host, fate)
+		a.judgeServers(s, &host, fate, a.forecast(losses, []*site{s}, func(name string) bool { return name == s.Name })[0])
 		a.cloud.Hosts = append(a.cloud.Hosts, host)
 	}
-	a.judgeDomains()
+	for _, d := range <-domains {
+		a.judgeDomain(d)
+	}
 	return &a.cloud
 }
 
@@ -99,20 +104,26 @@ func (a *analysis) prepare() {
 			a.images[s.ImageID] = inventory.Image{}
 		}
 	}
-	spares := map[string]bool{}
 	for _, h := range o.Hosts {
 		from, _ := slices.BinarySearchFunc(servers, h.Name, func(s inventory.Server, host string) int { return cmp.Compare(s.Host, host) })
 		to := from
 		for to < len(servers) && servers[to].Host == h.Name {
 			to++
 		}
-		a.sites, spares[h.Name] = append(a.sites, site{HostOutlook: h, servers: servers[from:to], source: a.survey(h.Name, servers[from:to])}), h.Spare
+		a.sites = append(a.sites, site{HostOutlook: h, servers: servers[from:to], source: a.survey(h.Name, servers[from:to])})
 	}
-	a.losses = move.NewLosses(o.Env, o.Destinations, func(host string) bool { return spares[host] })
+}
+
+func (a *analysis) newLosses() *move.Losses {
+	spares := map[string]bool{}
+	for _, h := range a.Outlook.Hosts {
+		spares[h.Name] = h.Spare
+	}
+	return move.NewLosses(a.Outlook.Env, a.room, a.Outlook.Destinations, func(host string) bool { return spares[host] })
 }
 
 func (a *analysis) survey(host string, servers []inventory.Server) move.Source {
-	sv := &move.Survey{Host: host, Room: a.room, Images: a.images, ImageErr: errors.New(a.Snapshot.Unread.Images),
+	sv := &move.Survey{Host: host, Images: a.images, ImageErr: errors.New(a.Snapshot.Unread.Images),
 		Servers: make(map[string]inventory.Server, len(servers)), Unstarted: map[string]bool{}}
 	for _, s := range servers {
 		// A migration that is under way will have ended by the time that anything fails.
@@ -124,7 +135,7 @@ func (a *analysis) survey(host string, servers []inventory.Server) move.Source {
 }
 
 // forecast returns the prospects on each of some hosts, if those that are gone failed together.
-func (a *analysis) forecast(sites []*site, gone func(host string) bool) [][]move.Prospect {
+func (a *analysis) forecast(cloud *move.Losses, sites []*site, gone func(host string) bool) [][]move.Prospect {
 	losses := make([]move.Loss, len(sites))
 	var needy []string
 	for i, s := range sites {
@@ -141,7 +152,7 @@ func (a *analysis) forecast(sites []*site, gone func(host string) bool) [][]move
 			needy, spares = needy[1:], spares[1:]
 		}
 	}
-	return a.losses.Forecast(losses...)
+	return cloud.Forecast(losses...)
 }
 
 func (a *analysis) judgeSetup() {

@@ -35,9 +35,7 @@ func (a Answers) due(f compute.Fencer, rest time.Duration) bool {
 	return a.fencer != f || !errors.Is(errors.Join(a.Level, a.Identity), fence.ErrLogin) && (a.Level != nil || time.Since(a.at) >= rest)
 }
 
-type levelled interface {
-	Level(level int) (devices string, timeout time.Duration)
-}
+type levelled interface{ Levels() int }
 
 // ask returns the identities that it read.
 func (d *Devices) ask(ctx context.Context, hosts []compute.HostOutlook, rest time.Duration) map[string][]fence.Reading {
@@ -79,10 +77,7 @@ func (d *Devices) askAgain() {
 func askDevices(ctx context.Context, f compute.Fencer) (a Answers, readings []fence.Reading) {
 	a = Answers{fencer: f, at: time.Now()}
 	chain, ok := f.(levelled)
-	for level := 1; ok && a.Level == nil; level++ {
-		if devices, _ := chain.Level(level); devices == "" {
-			break
-		}
+	for level := 1; ok && level < chain.Levels() && a.Level == nil; level++ {
 		if _, err := f.Read(ctx, level); err != nil {
 			a.Level = fmt.Errorf("level %d: %w", level+1, err)
 		}

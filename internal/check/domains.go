@@ -18,49 +18,61 @@ var (
 			Fix("run `lifeboat host confirm-off --domain DOMAIN` then, or raise the limit now")
 )
 
-// judgeDomains has nothing to say of a cloud that is all one domain.
-func (a *analysis) judgeDomains() {
-	places, members := a.Outlook.Env.Places, map[string][]*site{}
+// domainLoss is the forecast for one domain, with the rule that strands each server.
+type domainLoss struct {
+	Domain
+	rules map[string]placement.Rule
+}
+
+// loseDomains changes nothing in the analysis. It has nothing to say of a cloud that is all one domain.
+func (a *analysis) loseDomains() (all []domainLoss) {
+	places, members, losses := a.Outlook.Env.Places, map[string][]*site{}, a.newLosses()
 	for i := range a.sites {
 		domain := places[a.sites[i].Name].Domain
 		members[domain] = append(members[domain], &a.sites[i])
 	}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		if sites := members[name]; name != "" && len(members) > 1 && protectedHosts(sites) {
-			a.cloud.Domains = append(a.cloud.Domains, a.judgeDomain(name, sites, func(host string) bool { return places[host].Domain == name }))
+		sites, gone := members[name], func(host string) bool { return places[host].Domain == name }
+		if name == "" || len(members) == 1 || !slices.ContainsFunc(sites, func(s *site) bool { return !s.Unprotected }) {
+			continue
 		}
+		d := domainLoss{Domain{Name: name, Hosts: len(sites), Held: a.holdOn(gone)}, map[string]placement.Rule{}}
+		for _, prospects := range a.forecast(losses, sites, gone) {
+			for _, p := range prospects {
+				if p.Rule != "" {
+					d.rules[p.ServerID] = p.Rule
+				} else if p.Status == move.Queued {
+					d.Servers++
+				}
+			}
+		}
+		d.Servers, d.Stranded = d.Servers+len(d.rules), len(d.rules)
+		all = append(all, d)
 	}
+	return all
 }
 
-func (a *analysis) judgeDomain(name string, sites []*site, gone func(host string) bool) Domain {
-	d := Domain{Name: name, Hosts: len(sites)}
+// judgeDomain does not count again the servers that the loss of their host alone would strand.
+func (a *analysis) judgeDomain(d domainLoss) {
 	var crowded, bound int
-	for i, prospects := range a.forecast(sites, gone) {
-		for _, p := range prospects {
-			if p.Status == move.Queued || p.Rule != "" {
-				d.Servers++
-			}
-			if p.Rule != "" {
-				d.Stranded++
-			}
-			switch {
-			case p.Rule == "" || sites[i].stranded[p.ServerID]:
-			case p.Rule == placement.Capacity || p.Rule == placement.Group:
-				crowded++
-			default:
-				bound++
-			}
+	for id, rule := range d.rules {
+		switch {
+		case a.stranded[id]:
+		case rule == placement.Capacity || rule == placement.Group:
+			crowded++
+		default:
+			bound++
 		}
 	}
 	note := func(severity Severity, why reason.Reason, n int) {
 		if n > 0 {
-			a.AddFor(severity, why, Domains, Subject{Name: name, Detail: fmt.Sprintf("%d of %s", n, reason.Count(d.Servers, "server"))})
+			a.AddFor(severity, why, Domains, Subject{Name: d.Name, Detail: fmt.Sprintf("%d of %s", n, reason.Count(d.Servers, "server"))})
 		}
 	}
 	note(Trouble, domainNoRoom, crowded)
 	note(Note, domainBound, bound)
-	if d.Held = a.holdOn(gone); !d.Held.IsZero() && d.Servers > 0 {
-		a.AddFor(Note, domainHeld, Domains, Subject{Name: name, Detail: d.Held.Text})
+	if !d.Held.IsZero() && d.Servers > 0 {
+		a.AddFor(Note, domainHeld, Domains, Subject{Name: d.Name, Detail: d.Held.Text})
 	}
-	return d
+	a.cloud.Domains = append(a.cloud.Domains, d.Domain)
 }

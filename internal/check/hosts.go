@@ -3,7 +3,6 @@ package check
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"lifeboat/internal/compute"
 	"lifeboat/internal/compute/move"
@@ -22,7 +21,7 @@ var (
 	bmcFailing = reason.New("bmc-failing", "its fence device cannot be read, so a failure may need `lifeboat host confirm-off`").
 			Fix("correct the device or its entry under fencing, and reload")
 	bmcUnread = reason.New("bmc-unread", "its fence device has not answered yet").Fix("check again in a minute")
-	bmcOff    = reason.New("bmc-reads-off", "its fence device reads off while nova-compute reports, so it may be another machine's").
+	bmcOff    = reason.New("bmc-reads-off", "its fence device reads off while nova-compute reports, so it is another machine's, or the host has only just lost power").
 			Fix("check the host's entry under fencing")
 	bmcBlind = reason.New("bmc-blind", "its fence device cannot read the power, so a fence is taken on trust")
 	noProbe  = reason.New("no-probe", "no address of it answers probes, so a failure is slow to detect").
@@ -147,9 +146,4 @@ func (a *analysis) holdAlone(s *site) reason.Reason {
 		a.holds[key] = a.holdOn(func(host string) bool { return host == s.Name })
 	}
 	return a.holds[key]
-}
-
-// protectedHosts is false for a domain that Lifeboat was told to leave alone.
-func protectedHosts(sites []*site) bool {
-	return slices.ContainsFunc(sites, func(s *site) bool { return !s.Unprotected })
 }

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -44,10 +45,14 @@ type (
 func (c Compute) Run(ctx context.Context) (Report, error) {
 	began, found := time.Now(), &Findings{Role: role.Compute}
 	var cloud *Cloud
-	c.checkDatabase(ctx, found)
+	cannotRelax := c.checkDatabase(ctx)
+	if !cannotRelax.IsZero() {
+		found.Add(Trouble, cannotRelax)
+	}
 	if e, err := c.read(ctx, found); err != nil {
 		found.Add(Trouble, Explain("cloud-unread", err))
 	} else {
+		e.Outlook.Env.CannotRelax = cmp.Or(e.Outlook.Env.CannotRelax, cannotRelax)
 		cloud = Analyse(e, found)
 	}
 	report := found.Report(began)
@@ -105,17 +110,13 @@ func (c Compute) checkLogin(ctx context.Context, found *Findings) {
 	}
 }
 
-func (c Compute) checkDatabase(ctx context.Context, found *Findings) {
-	db := c.Settings.GroupDatabase
-	if db == nil {
-		return
+// checkDatabase says why the account, if there is one, could not change a policy.
+func (c Compute) checkDatabase(ctx context.Context) reason.Reason {
+	if db, ok := c.Settings.GroupDatabase.(grantTeller); ok {
+		if err := db.CheckGrants(ctx); err != nil {
+			// Its remedy can hold SQL, with semicolons of its own.
+			return reason.New("group-database", "the account in Nova's API database cannot change a group's policy").Fix("%v", err)
+		}
 	}
-	_, err := db.Relaxed(ctx)
-	if grants, ok := db.(grantTeller); ok && err == nil {
-		err = grants.CheckGrants(ctx)
-	}
-	if err != nil {
-		// Its remedy can hold SQL, with semicolons of its own.
-		found.Add(Trouble, reason.New("group-database", "no server group's policy could be changed").Fix("%v", err))
-	}
+	return reason.Reason{}
 }

@@ -35,8 +35,7 @@ var (
 const vtpmRemedy = "give it a spare in the application, or accept that it waits for its host by adding vtpm to check.accept"
 
 // judgeServers lists under each cause the servers that it concerns. Those of an unprotected host are not listed again.
-func (a *analysis) judgeServers(s *site, h *Host, host fate) {
-	prospects := a.forecast([]*site{s}, func(name string) bool { return name == s.Name })[0]
+func (a *analysis) judgeServers(s *site, h *Host, host fate, prospects []move.Prospect) {
 	slices.SortFunc(prospects, func(a, b move.Prospect) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ServerID, b.ServerID))
 	})
@@ -47,10 +46,7 @@ func (a *analysis) judgeServers(s *site, h *Host, host fate) {
 			a.AddFor(own.severity, own.why, Servers, Subject{Name: p.Name, ID: p.ServerID, Host: s.Name, Detail: detail})
 		}
 		if p.Rule != "" {
-			if s.stranded == nil {
-				s.stranded = map[string]bool{}
-			}
-			s.stranded[p.ServerID] = true
+			a.stranded[p.ServerID], h.Stranded = true, h.Stranded+1
 		}
 		server.Why = own.why
 		if own.why == rebuilt {
@@ -66,7 +62,6 @@ func (a *analysis) judgeServers(s *site, h *Host, host fate) {
 		a.cloud.Tally.add(server.Protection)
 		a.cloud.Servers = append(a.cloud.Servers, server)
 	}
-	h.Stranded = len(s.stranded)
 }
 
 func (t *Tally) add(p Protection) {

@@ -22,7 +22,9 @@ type Loss struct {
 // few hosts that could be chosen, and so has the same answers without a look at
 // every host for every server.
 type Losses struct {
-	env   Env
+	env Env
+	// room is a copy, in which members land and return.
+	room  *Room
 	hosts []candidate
 	index map[string]int
 	// order lists the hosts, roomiest first.
@@ -46,8 +48,9 @@ type candidate struct {
 }
 
 // NewLosses takes the hosts that Nova would schedule to, and among them the spares, which it would not yet.
-func NewLosses(e Env, hosts []placement.Host, spare func(host string) bool) *Losses {
-	l := &Losses{env: e, index: map[string]int{}, labels: map[string]int32{}, sizes: map[string][]admission{}, rules: map[ruleKey][]admission{}}
+func NewLosses(e Env, room *Room, hosts []placement.Host, spare func(host string) bool) *Losses {
+	l := &Losses{env: e, room: &Room{Groups: room.Groups, Members: maps.Clone(room.Members)},
+		index: map[string]int{}, labels: map[string]int32{}, sizes: map[string][]admission{}, rules: map[ruleKey][]admission{}}
 	cells := map[string]int{}
 	for i, h := range hosts {
 		key := fmt.Sprintf("%q %q %q %t", h.Zone, h.Domain, e.Pools[h.Name], h.Doubtful)
@@ -75,7 +78,7 @@ func (l *Losses) roomier(a, b int32) int {
 }
 
 // Forecast returns the prospects of each host's servers, if all of the hosts failed together.
-// Earlier hosts get room first. Their surveys share one Room, which is as it was on return.
+// Earlier hosts get room first. Their surveys need no Room.
 func (l *Losses) Forecast(losses ...Loss) [][]Prospect {
 	defer func() {
 		for _, undo := range slices.Backward(l.undo) {
@@ -100,6 +103,8 @@ func (l *Losses) Forecast(losses ...Loss) [][]Prospect {
 	}
 	all := make([][]Prospect, len(losses))
 	for i, loss := range losses {
+		sv := *loss.Survey
+		sv.Room, loss.Survey = l.room, &sv
 		if all[i] = Forecast(e, loss.Source, l.shortList(e, loss.Source)); i < len(losses)-1 {
 			l.land(loss.Survey, all[i])
 		}
@@ -122,7 +127,7 @@ func (l *Losses) land(sv *Survey, prospects []Prospect) {
 		}
 		i := l.index[p.Dest]
 		was := l.hosts[i].Host
-		l.replace(i, less(was, placement.NeedOf(sv.Servers[p.ServerID])))
+		l.replace(i, was.Less(placement.NeedOf(sv.Servers[p.ServerID])))
 		l.undo = append(l.undo, func() { l.replace(i, was) })
 		if member, ok := sv.Room.Members[p.ServerID]; ok {
 			moved := member
@@ -130,14 +135,6 @@ func (l *Losses) land(sv *Survey, prospects []Prospect) {
 			sv.Room.Members[member.ID], l.undo = moved, append(l.undo, func() { sv.Room.Members[member.ID] = member })
 		}
 	}
-}
-
-func less(h placement.Host, n placement.Need) placement.Host {
-	h.Free = maps.Clone(h.Free)
-	for class := range h.Free {
-		h.Free[class] -= n.Resources[class]
-	}
-	return h
 }
 
 func (l *Losses) replace(i int, h placement.Host) {
@@ -255,6 +252,8 @@ func (l *Losses) pick(need placement.Need, room, rules []admission, n int) (pick
 		home, top = -1, homeTier-1
 	}
 	var best [1 + len(bars)][tiers][]int32
+	// The n best so far are all in this tier or above, so no later host in it or below can be among them.
+	floor := -1
 	for _, i := range l.order {
 		h, tier := &l.hosts[i], 0
 		if h.domain == home {
@@ -266,7 +265,7 @@ func (l *Losses) pick(need placement.Need, room, rules []admission, n int) (pick
 		if h.zone == near {
 			tier += nearTier
 		}
-		if room[i] == refused || h.out || len(best[0][tier]) == n {
+		if tier <= floor || room[i] == refused || h.out {
 			continue
 		}
 		if rules[h.cell] == unasked {
@@ -280,13 +279,18 @@ func (l *Losses) pick(need placement.Need, room, rules []admission, n int) (pick
 		}
 		switch list := &best[rules[h.cell]-admitted][tier]; {
 		case room[i] != admitted:
-		case need.Crowd[h.Name] > 0:
-			// Its group may forbid it, so it cannot count as one of the n.
+		case need.Crowd[h.Name] > 0, h.Doubtful:
+			// It can explain a failure, but may not take the server, so it is not one of the n.
 			picked = append(picked, i)
 		default:
 			*list = append(*list, i)
 		}
-		if len(best[0][top]) == n {
+		for t, found := top, 0; t > floor; t-- {
+			if found += len(best[0][t]); found >= n {
+				floor = t
+			}
+		}
+		if floor == top {
 			break
 		}
 	}
