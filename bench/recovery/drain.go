@@ -12,7 +12,12 @@ import (
 	"lifeboat/e2e/harness"
 )
 
-const drainServers = 30
+const (
+	drainServers = 30
+	// scriptInFlight keeps Nova busy. All 30 at once exhaust Placement's database connections, and half then fail.
+	scriptInFlight = 8
+	drainLimit     = 3 * time.Minute
+)
 
 // drainer is a way to empty a living host.
 type drainer struct {
@@ -71,6 +76,7 @@ func (b bench) lifeboatDrain(ctx context.Context, host string, _ []string) (drai
 func (b bench) scriptDrain(ctx context.Context, host string, servers []string) (drain, stop func() error, err error) {
 	s := &bareScript{lab: b.lab}
 	return func() error {
+		began := time.Now()
 		services, err := s.cloud.Services(ctx)
 		if err == nil {
 			err = s.cloud.UpdateService(ctx, services[host], harness.JSON{"status": "disabled"})
@@ -78,8 +84,25 @@ func (b bench) scriptDrain(ctx context.Context, host string, servers []string) (
 		if err != nil {
 			return err
 		}
-		return s.fire(ctx, servers, "os-migrateLive", harness.JSON{"host": nil, "block_migration": "auto"})
+		return s.migrate(ctx, servers, began)
 	}, s.stop, s.watch(ctx, host)
+}
+
+// migrate learns of arrivals from the lab's log, which costs Nova nothing.
+func (s *bareScript) migrate(ctx context.Context, servers []string, began time.Time) error {
+	for sent := 0; sent < len(servers); {
+		events, err := s.lab.Events(began)
+		if err != nil || time.Since(began) > drainLimit {
+			return errors.Join(err, fmt.Errorf("stopped after %d requests", sent))
+		}
+		next := min(len(events.Named("guest-start"))+scriptInFlight, len(servers))
+		err = s.fire(ctx, servers[sent:next], "os-migrateLive", harness.JSON{"host": nil, "block_migration": "auto"})
+		if err := errors.Join(err, harness.Sleep(ctx, 100*time.Millisecond)); err != nil {
+			return err
+		}
+		sent = next
+	}
+	return nil
 }
 
 func (b bench) drainOnce(ctx context.Context, d *drainer, host string, servers []string) error {
@@ -92,7 +115,7 @@ func (b bench) drainOnce(ctx context.Context, d *drainer, host string, servers [
 		return err
 	}
 	// Only the log is read meanwhile: asking Nova would slow what is being timed.
-	err = harness.Await(ctx, 5*time.Minute, func() error {
+	err = harness.Await(ctx, drainLimit, func() error {
 		events, err := b.lab.Events(began)
 		arrivals := events.Named("guest-start")
 		if len(arrivals) != len(servers) || len(arrivals.On(host)) > 0 {
@@ -103,6 +126,10 @@ func (b bench) drainOnce(ctx context.Context, d *drainer, host string, servers [
 	})
 	if err == nil {
 		err = b.awaitElsewhere(ctx, host, servers)
+	}
+	if err == nil {
+		// While the source still frees allocations, an enable can lose a race in Placement and leave the host unusable for a minute.
+		err = harness.Sleep(ctx, scriptIdles)
 	}
 	if err != nil {
 		return err
