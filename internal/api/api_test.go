@@ -2,10 +2,13 @@ package api_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/user"
 	"reflect"
@@ -17,6 +20,7 @@ import (
 
 	"lifeboat/internal/api"
 	"lifeboat/internal/api/apitest"
+	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
 )
 
@@ -156,4 +160,23 @@ func TestOverlongPath(t *testing.T) {
 	wantError(t, err, "shorter path")
 	_, err = api.NewClient(path).Status(t.Context())
 	wantError(t, err, "shorter path")
+}
+
+func TestLimitKeepsEveryOpenIncident(t *testing.T) {
+	closed := time.Now()
+	routes := api.Roles{Compute: api.ComputeRoutes(&apitest.Compute{History: []recovery.Incident{
+		{ID: "a", Closed: closed}, {ID: "b", Closed: closed}, {ID: "c"}}})}.Handler()
+	for limit, want := range map[string]string{"": "200 abc", "1": "200 ac", "0": "200 c", "-1": "400 ", "ten": "400 "} {
+		w := httptest.NewRecorder()
+		routes.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/v1/incidents?limit="+limit, nil))
+		var all api.Incidents
+		_ = json.Unmarshal(w.Body.Bytes(), &all)
+		got := fmt.Sprint(w.Code, " ")
+		for _, i := range all.Compute {
+			got += i.ID
+		}
+		if got != want {
+			t.Errorf("limit=%s gives %q, want %q", limit, got, want)
+		}
+	}
 }

@@ -129,6 +129,69 @@ paths:
           content: {application/json: {schema: {$ref: '#/components/schemas/api.Fault'}}}
         default:
           $ref: '#/components/responses/failure'
+  /v1/fence-pins:
+    get:
+      operationId: get-fence-pins
+      summary: The identities pinned for fence devices
+      x-access: read
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {type: array, items: {$ref: '#/components/schemas/compute.Pin'}}}}
+        default:
+          $ref: '#/components/responses/failure'
+  /v1/fence-test:
+    get:
+      operationId: get-fence-test
+      summary: The latest fence test
+      x-access: read
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: '#/components/schemas/compute.FenceTest'}}}
+        default:
+          $ref: '#/components/responses/failure'
+    post:
+      operationId: post-fence-test
+      summary: Start a fence test, which switches a drained host off and on
+      x-access: act
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/compute.FenceTestRequest'}}}
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: '#/components/schemas/compute.FenceTest'}}}
+        default:
+          $ref: '#/components/responses/failure'
+  /v1/fence-test/compare:
+    post:
+      operationId: post-fence-test-compare
+      summary: Compare what a host's BMC shows with what the host does
+      x-access: act
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/api.HostRequest'}}}
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: '#/components/schemas/compute.FenceReport'}}}
+        default:
+          $ref: '#/components/responses/failure'
+  /v1/fence-test/plan:
+    post:
+      operationId: post-fence-test-plan
+      summary: Say whether a fence test may switch a host off
+      x-access: act
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/compute.FenceTestRequest'}}}
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: '#/components/schemas/compute.FenceReport'}}}
+        default:
+          $ref: '#/components/responses/failure'
   /v1/incidents:
     get:
       operationId: get-incidents
@@ -313,6 +376,20 @@ paths:
           content: {application/json: {schema: {$ref: '#/components/schemas/recovery.Incident'}}}
         default:
           $ref: '#/components/responses/failure'
+  /v1/rehearse:
+    post:
+      operationId: post-rehearse
+      summary: Fail hosts, or a fault domain, in the simulator
+      x-access: read
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/rehearse.Request'}}}
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: '#/components/schemas/rehearse.Result'}}}
+        default:
+          $ref: '#/components/responses/failure'
   /v1/resume:
     post:
       operationId: post-resume
@@ -378,6 +455,17 @@ paths:
         "200":
           description: OK
           content: {application/json: {schema: {$ref: '#/components/schemas/api.Session'}}}
+        default:
+          $ref: '#/components/responses/failure'
+  /v1/snapshot:
+    get:
+      operationId: get-snapshot
+      summary: The cloud's inventory, for a rehearsal elsewhere
+      x-access: read
+      responses:
+        "200":
+          description: OK
+          content: {application/json: {schema: {$ref: '#/components/schemas/snapshot.File'}}}
         default:
           $ref: '#/components/responses/failure'
   /v1/status:
@@ -583,6 +671,7 @@ components:
         name: {type: string}
         power: {type: string}
         protected: {type: boolean}
+        proved: {type: boolean}
         stranded: {type: integer, format: int64}
         tally: {$ref: '#/components/schemas/check.Tally'}
         witnesses: {$ref: '#/components/schemas/check.Witnesses'}
@@ -624,6 +713,33 @@ components:
         heartbeat: {type: boolean}
         packets: {type: boolean}
         probes: {type: integer, format: int64}
+    compute.FenceReport:
+      type: object
+      properties:
+        host: {type: string}
+        levels: {type: array, nullable: true, items: {$ref: '#/components/schemas/compute.LevelReport'}}
+    compute.FenceTest:
+      type: object
+      properties:
+        astray: {type: boolean}
+        began: {type: string, format: date-time}
+        by: {type: string}
+        cut_short: {$ref: '#/components/schemas/reason.Reason'}
+        device: {type: string}
+        ended: {type: string, format: date-time}
+        host: {type: string}
+        identities: {type: array, items: {$ref: '#/components/schemas/fence.Identity'}}
+        level: {type: integer, format: int64}
+        "off": {type: boolean}
+        outcome: {type: string}
+        reason: {$ref: '#/components/schemas/reason.Reason'}
+        silent: {type: array, items: {type: string}}
+    compute.FenceTestRequest:
+      type: object
+      properties:
+        device: {type: string}
+        host: {type: string}
+        level: {type: integer, format: int64}
     compute.HostStatus:
       type: object
       properties:
@@ -641,6 +757,18 @@ components:
         why: {$ref: '#/components/schemas/reason.Reason'}
         witnesses: {$ref: '#/components/schemas/compute.Witnesses'}
         zone: {type: string}
+    compute.LevelReport:
+      type: object
+      properties:
+        changed: {$ref: '#/components/schemas/reason.Reason'}
+        device: {type: string}
+        identities: {type: array, items: {$ref: '#/components/schemas/fence.Identity'}}
+        level: {type: integer, format: int64}
+        others: {type: array, items: {type: string}}
+        outcome: {type: string}
+        power: {type: string}
+        proof: {$ref: '#/components/schemas/compute.FenceTest'}
+        reason: {$ref: '#/components/schemas/reason.Reason'}
     compute.Pause:
       type: object
       properties:
@@ -648,6 +776,19 @@ components:
         by: {type: string}
         host: {type: string}
         until: {type: string, format: date-time}
+    compute.Pin:
+      type: object
+      properties:
+        host: {type: string}
+        levels: {type: array, nullable: true, items: {$ref: '#/components/schemas/compute.PinnedLevel'}}
+    compute.PinnedLevel:
+      type: object
+      properties:
+        changed: {$ref: '#/components/schemas/reason.Reason'}
+        device: {type: string}
+        identities: {type: array, items: {$ref: '#/components/schemas/fence.Identity'}}
+        pinned_at: {type: string, format: date-time}
+        test: {$ref: '#/components/schemas/compute.FenceTest'}
     compute.Status:
       type: object
       properties:
@@ -670,6 +811,14 @@ components:
         heartbeat: {type: string}
         power: {type: string}
         probe: {type: string}
+    fence.Identity:
+      type: object
+      properties:
+        bmc_mac: {type: string}
+        host_name: {type: string}
+        macs: {type: array, items: {type: string}}
+        serial: {type: string}
+        uuid: {type: string}
     groups.Change:
       type: object
       properties:
@@ -842,6 +991,7 @@ components:
         busy_since: {type: string, format: date-time}
         claimed_at: {type: string, format: date-time}
         fits: {type: integer, format: int64}
+        hopeful: {type: boolean}
         kept: {type: integer, format: int64}
         lost: {type: array, items: {type: string}}
         not_before: {type: string, format: date-time}
@@ -962,6 +1112,57 @@ components:
         remedy: {type: string}
         subject: {type: string}
         text: {type: string}
+    rehearse.Host:
+      type: object
+      properties:
+        domain: {type: string}
+        down: {type: integer, format: int64}
+        fenced: {type: boolean}
+        idle: {type: integer, format: int64}
+        moved: {type: integer, format: int64}
+        name: {type: string}
+        spare: {type: string}
+        why: {$ref: '#/components/schemas/reason.Reason'}
+    rehearse.Move:
+      type: object
+      properties:
+        away: {type: boolean}
+        domain: {type: string}
+        estimate: {type: boolean}
+        host: {type: string}
+        name: {type: string}
+        priority: {type: integer, format: int64}
+        rebuilt: {type: boolean}
+        relaxed: {type: string}
+        server_id: {type: string}
+        stopped: {type: boolean}
+        to: {type: string}
+        wave: {type: integer, format: int64}
+    rehearse.Request:
+      type: object
+      properties:
+        domain: {type: string}
+        hosts: {type: array, items: {type: string}}
+    rehearse.Result:
+      type: object
+      properties:
+        domain: {type: string}
+        down: {type: array, nullable: true, items: {$ref: '#/components/schemas/rehearse.Stay'}}
+        holds: {type: array, nullable: true, items: {$ref: '#/components/schemas/reason.Reason'}}
+        hosts: {type: array, nullable: true, items: {$ref: '#/components/schemas/rehearse.Host'}}
+        idle: {type: array, nullable: true, items: {$ref: '#/components/schemas/rehearse.Stay'}}
+        limits: {type: array, nullable: true, items: {$ref: '#/components/schemas/reason.Reason'}}
+        moves: {type: array, nullable: true, items: {$ref: '#/components/schemas/rehearse.Move'}}
+        taken: {type: string, format: date-time}
+        warnings: {type: array, nullable: true, items: {$ref: '#/components/schemas/reason.Reason'}}
+    rehearse.Stay:
+      type: object
+      properties:
+        host: {type: string}
+        name: {type: string}
+        priority: {type: integer, format: int64}
+        server_id: {type: string}
+        why: {$ref: '#/components/schemas/reason.Reason'}
     role.Incident:
       type: object
       properties:
@@ -1007,3 +1208,116 @@ components:
         dry_run: {type: boolean}
         sessions: {type: array, nullable: true, items: {$ref: '#/components/schemas/router.SessionStatus'}}
         unlisted: {type: array, nullable: true, items: {type: string}}
+    snapshot.Daemon:
+      type: object
+      properties:
+        devices: {type: object, additionalProperties: {$ref: '#/components/schemas/reason.Reason'}}
+        displaced: {type: array, items: {$ref: '#/components/schemas/maintenance.Displaced'}}
+        dry_run: {type: boolean}
+        locks: {type: array, items: {$ref: '#/components/schemas/maintenance.Lock'}}
+        pauses: {type: array, items: {$ref: '#/components/schemas/compute.Pause'}}
+        self: {type: string}
+    snapshot.File:
+      type: object
+      properties:
+        aggregates: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.aggregateRow'}}
+        daemon: {$ref: '#/components/schemas/snapshot.Daemon'}
+        groups: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.groupRow'}}
+        hypervisors: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.hypervisorRow'}}
+        images: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.imageRow'}}
+        lifeboat_snapshot: {type: integer, format: int64}
+        pins: {type: boolean}
+        providers: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.providerRow'}}
+        schedulers_up: {type: integer, format: int64}
+        server_flavors: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.flavorRow'}}
+        servers: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.serverRow'}}
+        services: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.serviceRow'}}
+        sha256: {type: string}
+        tag: {type: string}
+        tagged_flavors: {type: array, nullable: true, items: {$ref: '#/components/schemas/snapshot.flavorRow'}}
+        taken: {type: string, format: date-time}
+        unread: {$ref: '#/components/schemas/snapshot.Unread'}
+    snapshot.Unread:
+      type: object
+      properties:
+        flavors: {type: string}
+        images: {type: string}
+        providers: {type: string}
+    snapshot.aggregateRow:
+      type: object
+      properties:
+        hosts: {type: array, items: {type: string}}
+        metadata: {type: object, additionalProperties: {type: string}}
+        name: {type: string}
+        zone: {type: string}
+    snapshot.flavorRow:
+      type: object
+      properties:
+        ephemeral_gib: {type: integer, format: int64}
+        name: {type: string}
+        ram_mib: {type: integer, format: int64}
+        root_gib: {type: integer, format: int64}
+        specs: {type: object, additionalProperties: {type: string}}
+        swap_mib: {type: integer, format: int64}
+        vcpus: {type: integer, format: int64}
+    snapshot.groupRow:
+      type: object
+      properties:
+        id: {type: string}
+        max_server_per_host: {type: integer, format: int64}
+        members: {type: array, items: {type: string}}
+        name: {type: string}
+        policy: {type: string}
+        project_id: {type: string}
+        user_id: {type: string}
+    snapshot.hypervisorRow:
+      type: object
+      properties:
+        address: {type: string}
+        host: {type: string}
+        id: {type: string}
+        ironic: {type: boolean}
+        name: {type: string}
+    snapshot.imageRow:
+      type: object
+      properties:
+        id: {type: string}
+        properties: {type: object, additionalProperties: {type: string}}
+        tags: {type: array, items: {type: string}}
+    snapshot.providerRow:
+      type: object
+      properties:
+        free: {type: object, nullable: true, additionalProperties: {type: integer, format: int64}}
+        id: {type: string}
+        traits: {type: array, items: {type: string}}
+    snapshot.serverRow:
+      type: object
+      properties:
+        flavor: {type: integer, format: int64}
+        host: {type: string}
+        id: {type: string}
+        image_id: {type: string}
+        lock_reason: {type: string}
+        locked: {type: boolean}
+        metadata: {type: object, additionalProperties: {type: string}}
+        name: {type: string}
+        never_ran: {type: boolean}
+        pinned_zone: {type: string}
+        power: {type: integer, format: int64}
+        state: {type: string}
+        tags: {type: array, items: {type: string}}
+        task: {type: string}
+        updated_at: {type: string, format: date-time}
+        volumes: {type: integer, format: int64}
+    snapshot.serviceRow:
+      type: object
+      properties:
+        cell_down: {type: boolean}
+        disabled: {type: boolean}
+        disabled_reason: {type: string}
+        forced_down: {type: boolean}
+        host: {type: string}
+        id: {type: string}
+        up: {type: boolean}
+        updated_at: {type: string, format: date-time}
+        zone: {type: string}

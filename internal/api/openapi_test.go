@@ -56,6 +56,13 @@ var summaries = map[string]string{
 	"POST /v1/check":               "Check everything now",
 	"GET /v1/compute/check":        "The compute leader's part of the latest check",
 	"POST /v1/compute/check":       "Check the compute role now",
+	"GET /v1/snapshot":             "The cloud's inventory, for a rehearsal elsewhere",
+	"POST /v1/rehearse":            "Fail hosts, or a fault domain, in the simulator",
+	"POST /v1/fence-test/compare":  "Compare what a host's BMC shows with what the host does",
+	"POST /v1/fence-test/plan":     "Say whether a fence test may switch a host off",
+	"POST /v1/fence-test":          "Start a fence test, which switches a drained host off and on",
+	"GET /v1/fence-test":           "The latest fence test",
+	"GET /v1/fence-pins":           "The identities pinned for fence devices",
 	"GET /v1/demo":                 "The faults of `lifeboat demo --web`, which alone serves this",
 	"POST /v1/demo":                "Break the simulated cloud of `lifeboat demo --web`",
 }
