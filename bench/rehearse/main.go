@@ -1,3 +1,5 @@
+//go:build unix
+
 // Command rehearse times rehearsals on a generated cloud, and the saving and reading of its snapshot.
 package main
 
@@ -10,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/pprof"
 	"slices"
+	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -64,7 +67,7 @@ func measure() error {
 	}
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer out.Flush()
-	fmt.Fprintf(out, "%d hosts, %d servers, %d runs\n\nCASE\tMEDIAN\tSLOWEST\tMOVED\tDOWN\n", *hosts, *servers, *runs)
+	fmt.Fprintf(out, "%d hosts, %d servers, %d runs\n\nCASE\tMEDIAN\tSLOWEST\tMEAN CPU\tMOVED\tDOWN\n", *hosts, *servers, *runs)
 	for _, c := range cases {
 		if *only != "" && c.name != *only {
 			continue
@@ -75,7 +78,7 @@ func measure() error {
 			setup.Devices[snapshottest.Host(n)] = rehearse.Device{Name: "bmc"}
 		}
 		var took []time.Duration
-		moved, down := 0, 0
+		moved, down, spent := 0, 0, cpuTime()
 		for run := range *runs {
 			var request rehearse.Request
 			for n := range c.failed {
@@ -89,7 +92,8 @@ func measure() error {
 			took, moved, down = append(took, time.Since(began).Round(time.Millisecond)), moved+len(result.Moves), down+len(result.Down)
 		}
 		slices.Sort(took)
-		fmt.Fprintf(out, "%s\t%s\t%s\t%d\t%d\n", c.name, took[len(took)/2], took[len(took)-1], moved / *runs, down / *runs)
+		spent = ((cpuTime() - spent) / time.Duration(*runs)).Round(time.Millisecond)
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%d\t%d\n", c.name, took[len(took)/2], took[len(took)-1], spent, moved / *runs, down / *runs)
 	}
 	if *only != "" {
 		return nil
@@ -97,6 +101,13 @@ func measure() error {
 	line, err := measureFile()
 	fmt.Fprintln(out, "\n"+line)
 	return err
+}
+
+// cpuTime is what this process has used. Other programs disturb it less than they do the clock.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for bad arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func measureFile() (string, error) {

@@ -50,9 +50,9 @@ func (l *List[T]) UnmarshalJSON(data []byte) error {
 	d := json.NewDecoder(bytes.NewReader(data))
 	d.DisallowUnknownFields()
 	if first, _ := d.Token(); first != json.Delim('[') {
-		return errors.New("a list is something else")
+		return errors.New("a key that takes a list in [ ] has something else")
 	}
-	for *l = nil; d.More(); {
+	for *l = (List[T]{}); d.More(); {
 		if len(*l) == MaxRows {
 			return errTooLong
 		}

@@ -29,7 +29,7 @@ type Quirks struct {
 type BMC struct {
 	machine            Machine
 	username, password string
-	routes             *http.ServeMux
+	routes             func() *http.ServeMux // made when first asked for: most BMCs of a large cloud never are
 
 	mu          sync.Mutex
 	quirks      Quirks
@@ -49,7 +49,7 @@ type change struct {
 // New returns a BMC without quirks.
 func New(m Machine, username, password string) *BMC {
 	b := &BMC{machine: m, username: username, password: password, sessions: map[string]bool{}}
-	b.routes = b.newRoutes()
+	b.routes = sync.OnceValue(b.newRoutes)
 	return b
 }
 

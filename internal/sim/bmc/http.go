@@ -39,7 +39,7 @@ func (b *BMC) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Body == nil { // a client's request, handed over in memory
 		r.Body = http.NoBody
 	}
-	b.routes.ServeHTTP(w, r)
+	b.routes().ServeHTTP(w, r)
 }
 
 func (b *BMC) newRoutes() *http.ServeMux {
