@@ -46,7 +46,7 @@ func Serve(ctx context.Context, port uint16, version string, ready func(Visit) e
 	}
 	defer os.RemoveAll(dir)
 	token := api.TokenPrefix + rand.Text()
-	c := config.Config{Store: "file://" + dir, Check: config.Default().Check,
+	c := config.Config{Store: "file://" + dir, Check: config.Check{Every: time.Minute},
 		API: config.API{Listen: fmt.Sprintf("127.0.0.1:%d", port), TokenFile: filepath.Join(dir, "tokens")}}
 	if err := os.WriteFile(c.API.TokenFile, []byte("visitor full "+token), 0o600); err != nil {
 		return err

@@ -1,5 +1,5 @@
 import { h } from './dom.js';
-import { age, ago, badge, between, clock, count, empty, feedNote, hostButton, hostTone, moves, prose, remedy, row, section, some, table, why } from './parts.js';
+import { age, ago, badge, between, clock, count, empty, feedNote, hostButton, hostTone, moves, prose, remedy, row, section, some, spaced, table, why } from './parts.js';
 import { feed, state } from './state.js';
 
 const PHASES = ['suspect', 'fencing', 'fenced', 'moving', 'moved', 'rejoining', 'healthy'];
@@ -40,7 +40,7 @@ export function liveIncidents() {
 }
 
 const past = (i) => h('details', { 'data-key': i.id },
-  h('summary', h('b', i.host ?? i.subject), ago(i.opened),
+  h('summary', spaced(h('b', i.host ?? i.subject), ago(i.opened)),
     h('span.line', i.outcome ?? i.steps.at(-1)?.text, i.closed && `; took ${between(i.opened, i.closed)}`, i.dry_run && ' (dry run)')),
   i.host && timeline(i, i.phase), steps(i), moves(i.id, i.servers, 6));
 
@@ -55,7 +55,7 @@ export function history() {
 function job(j) {
   const [tone, word] = !j.closed ? ['busy', 'running'] : j.done ? ['good', 'done'] : j.cancelled_by ? ['idle', 'cancelled'] : ['warn', 'not done'];
   return h('details', { 'data-key': j.id, open: !j.closed },
-    h('summary', badge(tone, word), h('b', `${j.kind} ${j.subject ?? ''}`), h('span.dim', `by ${j.by}`), ago(j.opened)),
+    h('summary', spaced(badge(tone, word), h('b', `${j.kind} ${j.subject ?? ''}`), h('span.dim', `by ${j.by}`), ago(j.opened))),
     why(j.why), moves(j.id, j.servers, 5));
 }
 
@@ -73,7 +73,7 @@ export function audit() {
   const { data } = feed('audit');
   const tones = { done: 'good', started: 'busy', failed: 'bad' };
   const entry = (e) => h('details', { 'data-key': e.id },
-    h('summary', badge(tones[e.outcome] ?? 'warn', e.outcome), h('b', e.action.replace(/^POST \/v1\//, '')), h('span.dim', `by ${e.by}`), ago(e.at)),
+    h('summary', spaced(badge(tones[e.outcome] ?? 'warn', e.outcome), h('b', e.action.replace(/^POST \/v1\//, '')), h('span.dim', `by ${e.by}`), ago(e.at))),
     e.request && h('p', h('code', e.request)), e.error && h('p', e.error), h('p.dim', `From ${e.from} to ${e.node} at ${clock(e.at)}`));
   return section('audit', 'Operators’ requests', null, feedNote(feed('audit')),
     data?.length ? some('audit', data, 5, (shown) => h('.card.list', shown.map(entry))) : data && empty('None on record.'));

@@ -30,8 +30,10 @@ export const ago = (at) => h('time.dim', { datetime: at, title: at }, `${age(at)
 // A tone is good, busy, warn, bad or idle. Each has a shape as well as a colour.
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
-// Sets commands in `backticks` as code, which one click selects.
-export const prose = (text) => (text ?? '').split('`').map((part, i) => (i % 2 ? h('code', part) : part));
+// Sets commands in `backticks` as code, which one click selects. A server's name can have backticks too, so nothing that a shell would act on passes.
+export const prose = (text) => (text ?? '').split(/`((?:lifeboat|openstack) [\w .,:=/@-]+)`/).map((part, i) => (i % 2 ? h('code', part) : part));
+export const spaced = (...parts) => parts.flatMap((part) => [part, ' ']);
+export const serverName = (name, id) => h('span.name', { title: id ? `${name} (${id})` : name }, name);
 export const remedy = (r) => r?.remedy && h('p.remedy', h('b', 'Remedy '), prose(r.remedy));
 export const why = (r) => r?.text && [h('p', prose(upper(r.text))), remedy(r)];
 export const empty = (...text) => h('p.empty', text);
@@ -94,9 +96,10 @@ const moveTone = (m) => moveTones[m.status] ?? (m.status === 'left' && m.was_run
 // The progress and the list of an incident's or a job's servers, trouble first.
 export function moves(key, servers, first) {
   if (!servers?.length) return null;
-  const sorted = servers.toSorted((a, b) => TONES.indexOf(moveTone(a)) - TONES.indexOf(moveTone(b)));
+  const rank = (m) => ['bad', 'warn', 'busy', 'idle', 'good'].indexOf(moveTone(m));
+  const sorted = servers.toSorted((a, b) => rank(a) - rank(b));
   const tally = [...groupBy(sorted, (m) => m.status)].map(([status, all]) => `${format(all.length)} ${status}`).join(', ');
-  const line = (m) => row(m.server_id, h('span.name', { title: m.server_id }, m.name), badge(moveTone(m), m.status),
+  const line = (m) => row(m.server_id, serverName(m.name, m.server_id), badge(moveTone(m), m.status),
     [prose(m.reason?.text), remedy(m.reason)]);
   return h('.moves',
     h('.tally', h('b', count(servers.length, 'server')), h('span.dim', tally),

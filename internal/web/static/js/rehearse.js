@@ -1,6 +1,6 @@
 import { call } from './api.js';
 import { h } from './dom.js';
-import { ago, badge, count, field, form, format, groupBy, names, prose, remedy, row, section, some, table, upper, why } from './parts.js';
+import { ago, badge, count, field, form, format, groupBy, names, prose, remedy, row, section, serverName, some, table, upper, why } from './parts.js';
 import { change, state } from './state.js';
 
 // A large cloud's servers take minutes to list.
@@ -32,7 +32,7 @@ const stays = (key, tone, servers) => some(key, [...groupBy(servers, (s) => s.wh
 function move(m) {
   const notes = [m.estimate && 'Nova chooses; an estimate', m.away && 'outside its home domain', m.rebuilt && 'loses its local disk',
     m.stopped && 'arrives stopped', m.relaxed && `relaxes group ${m.relaxed}`];
-  return row(m.server_id, String(m.wave), h('span.name', { title: m.server_id }, m.name), m.host, m.to, notes.filter(Boolean).join('; '));
+  return row(m.server_id, String(m.wave), serverName(m.name, m.server_id), m.host, m.to, notes.filter(Boolean).join('; '));
 }
 
 function outcome(subject, r) {

@@ -46,16 +46,16 @@ export function assess() {
   if (isStale()) return verdict('idle', 'The present state is unknown');
   if (replica && !compute) return verdict('bad', 'No leader can be reached');
   if (failed.length && compute.dry_run) return verdict('bad', `${subject(failed)} failed. This is a dry run, so nothing is done`);
-  if (failed.length && urgent) return verdict('bad', `${subject(failed)} failed, and the recovery needs you`);
+  if (failed.length && urgent) return verdict('bad', `${subject(failed)} failed, and Lifeboat needs you`);
   if (failed.length && compute.pauses.some((p) => !p.host || failed.some((host) => host.name === p.host))) {
     return verdict('bad', `${subject(failed)} failed, and Lifeboat is paused`);
   }
   if (failed.length) return verdict('busy', `${subject(failed)} failed. Lifeboat is recovering ${failed.length === 1 ? 'it' : 'them'}`);
-  if (urgent) return verdict('bad', urgent === 1 ? 'One thing needs you' : `${format(urgent)} things need you`);
   if (ailing.length) {
-    return verdict(ailing.some((host) => hostTone(host) === 'bad') ? 'bad' : 'warn',
-      ailing.length === 1 ? `${ailing[0].name} is ${ailing[0].state}` : `${subject(ailing)} are not healthy`);
+    const text = ailing.length === 1 ? `${ailing[0].name} is ${ailing[0].state}` : `${subject(ailing)} are not healthy`;
+    return urgent ? verdict('bad', `${text}, and Lifeboat needs you`) : verdict(ailing.some((host) => hostTone(host) === 'bad') ? 'bad' : 'warn', text);
   }
+  if (urgent) return verdict('bad', urgent === 1 ? 'One thing needs you' : `${format(urgent)} things need you`);
   if (compute && !hosts.length) return verdict('warn', 'No compute hosts are known');
   if (compute && !compute.armed) return verdict('warn', 'No host has failed, but none would be fenced');
   const tone = causes.length ? 'warn' : 'good';
