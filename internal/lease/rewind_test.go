@@ -118,7 +118,9 @@ func TestALiveHolderOfALowerTermIsFollowed(t *testing.T) {
 func TestAHolderDoesNotTakeANewcomersLeaseForABackup(t *testing.T) {
 	bubble(t, func(t *testing.T, m *lease.Memory) {
 		a, emptied := join(m, "a"), &lease.Memory{}
-		a.win(t)
+		for range 9 { // which also keeps the two stores' revisions apart
+			a.win(t)
+		}
 		last := a.win(t)
 		newcomer := join(emptied, "b").win(t)
 		synctest.Wait()
@@ -130,6 +132,31 @@ func TestAHolderDoesNotTakeANewcomersLeaseForABackup(t *testing.T) {
 			t.Errorf("the newcomer's term says %v", newcomer.Check())
 		}
 	})
+}
+
+// A restored etcd gives out the same revisions again.
+func TestAnOldRevisionIsNotTrustedAfterAnOutage(t *testing.T) {
+	for _, frozen := range []bool{true, false} {
+		bubble(t, func(t *testing.T, m *lease.Memory) {
+			a, emptied := join(m, "a"), &lease.Memory{}
+			first := a.win(t)
+			if frozen {
+				first.Abandon()
+				time.Sleep(duration)
+			} else {
+				a.link.Set(leasetest.Refused)
+				time.Sleep(duration / 2)
+			}
+			join(emptied, "b").win(t)
+			synctest.Wait()
+			a.link.To = emptied
+			a.link.Set(leasetest.Healthy)
+			err := first.Release(t.Context())
+			if l, _ := emptied.ReadLease(t.Context(), "job"); l.Node != "b" || err != nil {
+				t.Errorf("frozen=%t: the store has %+v, after %v", frozen, l, err)
+			}
+		})
+	}
 }
 
 // Its successor might power it off.

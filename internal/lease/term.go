@@ -147,7 +147,18 @@ func (t *Term) leave(ctx context.Context, next store.Lease) error {
 // write replaces this term's lease, also after an earlier write whose answer was lost.
 func (t *Term) write(ctx context.Context, next store.Lease) error {
 	e := t.elector
-	for {
+	t.mu.Lock()
+	// The store may have been restored while out of sight, and then gives out the same revisions again.
+	reread := t.failure != nil || !time.Now().Before(t.deadline)
+	t.mu.Unlock()
+	for ; ; reread = true {
+		if reread {
+			stored, err := e.read(ctx)
+			if err != nil {
+				return err
+			}
+			t.lease = stored
+		}
 		if t.lease.Holder != e.id || t.lease.Term != t.Number {
 			return ErrTaken
 		}
@@ -156,15 +167,10 @@ func (t *Term) write(ctx context.Context, next store.Lease) error {
 		if err == nil {
 			t.lease = stored
 			e.see(stored)
-			return nil
 		}
-		if errors.Is(err, store.ErrConflict) {
-			stored, err = e.read(ctx)
-		}
-		if err != nil {
+		if !errors.Is(err, store.ErrConflict) {
 			return err
 		}
-		t.lease = stored
 	}
 }
 
