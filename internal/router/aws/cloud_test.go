@@ -41,6 +41,14 @@ func open(t *testing.T, c Config, actions ...router.Action) (*Cloud, []router.Si
 	return cloud, seen
 }
 
+func tempFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 func calls(requests []ec2test.Request) string {
 	var names []string
 	for _, r := range requests {
@@ -62,7 +70,7 @@ func TestWritesMoveThingsWithNoReadFirst(t *testing.T) {
 		{vip6, "2001:db8:2::100", "", "", "AssignIpv6Addresses"},
 		{vip6, "2001:db8:2::100", a, a, "AssignIpv6Addresses DescribeNetworkInterfaces"},
 		{vip6, "2001:db8:2::100", a, b, "AssignIpv6Addresses DescribeNetworkInterfaces UnassignIpv6Addresses AssignIpv6Addresses"},
-		{vip6, "2001:db8:2::100", b, "", "UnassignIpv6Addresses DescribeNetworkInterfaces AssignIpv6Addresses"},
+		{vip6, "2001:db8:2::100", b, "", "UnassignIpv6Addresses AssignIpv6Addresses"},
 		{route4, "192.0.2.0/24", b, b, "ReplaceRoute"},
 		{route4, "192.0.2.0/24", "", "", "ReplaceRoute CreateRoute"},
 		{Route{ec2test.Table, "2001:db8::/32", Interface{ID: a}}, "2001:db8::/32", b, b, "ReplaceRoute"},
@@ -194,11 +202,7 @@ func TestConnectionsAreKeptWarmOverTLS(t *testing.T) {
 	}
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	bundle := filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	t.Setenv("AWS_CA_BUNDLE", bundle)
+	t.Setenv("AWS_CA_BUNDLE", tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))))
 	t.Setenv("AWS_ENDPOINT_URL_EC2", server.URL)
 	cloud, _ := open(t, Config{}, vip4, VIP{ec2test.VIP(1), 1}, route4)
 	pool, size := cloud.place.Load().pool, 2+spareConnections

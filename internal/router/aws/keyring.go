@@ -50,6 +50,10 @@ func (k *keyring) get(ctx context.Context) (*lease, error) {
 		if k.failure = k.renew(ctx); ctx.Err() == nil && (held != nil || k.failure != nil) {
 			k.fetchedAt = time.Now()
 		}
+		// Only EC2 can say that the old ones are still bad. A source that hangs must not hold up every call.
+		if held != nil {
+			held.refused.Store(false)
+		}
 	}
 	if held = k.current.Load(); held != nil {
 		return held, nil

@@ -15,6 +15,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/smithy-go/logging"
 
@@ -158,5 +159,10 @@ func (c *Cloud) fetchCredentials(ctx context.Context) (sdk.Credentials, error) {
 	if err != nil {
 		return sdk.Credentials{}, err
 	}
-	return env.Credentials.Retrieve(ctx)
+	got, err := env.Credentials.Retrieve(ctx)
+	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
+		// The SDK's error quotes what the process printed.
+		err = errors.New("the profile's credential_process failed or did not print credentials in JSON, so try it by hand")
+	}
+	return got, err
 }

@@ -115,6 +115,10 @@ func refusal(action string, status int, body []byte, keys *lease) error {
 		Message string `xml:"Errors>Error>Message"`
 	}
 	_ = xml.Unmarshal(body, &answer) // without a code, the status speaks
+	// Any message may quote the request.
+	if keys.SessionToken != "" {
+		answer.Message = strings.ReplaceAll(answer.Message, keys.SessionToken, "(the token)")
+	}
 	explain := func(message, remedy string) error {
 		text := fmt.Sprintf("EC2 answered %s with %d %s", action, status, router.Printable(answer.Code))
 		if message = strings.TrimSuffix(message, "."); message != "" {
@@ -123,7 +127,7 @@ func refusal(action string, status int, body []byte, keys *lease) error {
 		return &apiError{answer.Code, strings.TrimSpace(text) + "; " + remedy}
 	}
 	switch code := answer.Code; {
-	case code == "RequestLimitExceeded", code == "Throttling", status == http.StatusTooManyRequests:
+	case code == "RequestLimitExceeded", strings.Contains(code, "Throttl"), status == http.StatusTooManyRequests:
 		return router.Throttled{Err: explain("", "Lifeboat has slowed to EC2's rate, and AWS can raise it"), Refill: refill}
 	case code == "AuthFailure", code == "RequestExpired", code == "ExpiredToken", code == "InvalidClientTokenId", code == "SignatureDoesNotMatch":
 		keys.refused.Store(true)

@@ -3,6 +3,7 @@ package aws
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -12,8 +13,11 @@ import (
 	"lifeboat/internal/router"
 )
 
-// maxFilterValues is EC2's limit for one request.
-const maxFilterValues = 200
+const (
+	// maxFilterValues is EC2's limit for one request.
+	maxFilterValues = 200
+	maxPages        = 32
+)
 
 type networkInterface struct {
 	ID     string       `xml:"networkInterfaceId"`
@@ -41,18 +45,27 @@ type elasticAddress struct {
 	Private    string `xml:"privateIpAddress"`
 }
 
-// listing is the answer to any read with a filter. Without MaxResults, EC2 gives it in one page.
+// listing is the answer to any read with a filter.
 type listing struct {
 	Interfaces []networkInterface `xml:"networkInterfaceSet>item"`
 	Tables     []routeTable       `xml:"routeTableSet>item"`
 	Addresses  []elasticAddress   `xml:"addressesSet>item"`
+	Next       string             `xml:"nextToken"`
 }
 
 func (c *Cloud) list(ctx context.Context, call, filter string, values []string) (listing, error) {
 	var all listing // decoding appends
 	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(values))), maxFilterValues) {
-		if err := c.call(ctx, newQuery(call).filter(filter, some), &all); err != nil {
-			return all, err
+		q := newQuery(call).filter(filter, some)
+		for page := 0; page == 0 || all.Next != ""; page++ {
+			if page == maxPages {
+				return all, fmt.Errorf("the answer to %s has more than %d pages; check the endpoint", call, maxPages)
+			}
+			all.Next = ""
+			if err := c.call(ctx, q, &all); err != nil {
+				return all, err
+			}
+			q["NextToken"] = []string{all.Next}
 		}
 	}
 	return all, nil

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,13 +117,21 @@ func (c *Cloud) reassignIPv6(ctx context.Context, addresses []netip.Addr, eni st
 		}
 	}
 	c.mu.Unlock()
+	var kept error
 	for holder, theirs := range held {
-		if err := c.call(ctx, newQuery(unassignIPv6, "NetworkInterfaceId", holder).list("Ipv6Addresses", theirs), nil); err != nil {
+		// Reads lag, so a rejection may mean that an earlier try has freed them.
+		err := c.call(ctx, newQuery(unassignIPv6, "NetworkInterfaceId", holder).list("Ipv6Addresses", theirs), nil)
+		if err != nil && !errors.Is(err, router.ErrRejected) {
 			return err
 		}
+		kept = cmp.Or(kept, err)
 	}
 	if len(wanted) == 0 {
 		return nil
 	}
-	return c.call(ctx, newQuery(assignIPv6, "NetworkInterfaceId", eni).list("Ipv6Addresses", wanted), nil)
+	err := c.call(ctx, newQuery(assignIPv6, "NetworkInterfaceId", eni).list("Ipv6Addresses", wanted), nil)
+	if errors.Is(err, router.ErrRejected) && kept != nil {
+		return fmt.Errorf("%w (before that, %w)", err, kept)
+	}
+	return err
 }
