@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,13 +20,13 @@ const (
 
 // Field numbers of MdtDialoutArgs, Telemetry and TelemetryField.
 const (
-	argsID, argsData, argsErrors, argsTotalSize                     = 1, 2, 3, 4
+	argsData, argsErrors, argsTotalSize                             = 2, 3, 4
 	msgNode, msgSubscription, msgPath, msgRows, msgCompact          = 1, 3, 6, 11, 12
 	nodeName, nodeString, nodeUint32, nodeUint64, nodeKids, nodeDel = 2, 5, 7, 8, 15, 16
 )
 
-// maxName is far above any interface's name.
-const maxName = 128
+// Each is far above what a router sends: an interface's name, a message's rows in JSON, and a row's keys.
+const maxName, maxRows, maxKeys = 128, 1 << 14, 16
 
 // message is one Telemetry, in either encoding.
 type message struct {
@@ -186,7 +187,7 @@ func decodeJSON(data []byte) (message, error) {
 	m := message{node: doc.Node, subscription: doc.Subscription, path: doc.Path}
 	var rows []json.RawMessage
 	if err == nil && m.isVRRP() && doc.Rows != nil {
-		err = json.Unmarshal(doc.Rows, &rows)
+		rows, err = elements(doc.Rows, maxRows)
 	}
 	if err != nil {
 		return m, fmt.Errorf("it is not telemetry in JSON: %s", router.Printable(err.Error()))
@@ -195,6 +196,22 @@ func decodeJSON(data []byte) (message, error) {
 		m.add(decodeJSONRow(raw))
 	}
 	return m, nil
+}
+
+// elements splits a list. Unbounded, one of tiny values would take a hundred times its size.
+func elements(list json.RawMessage, most int) (all []json.RawMessage, err error) {
+	in := json.NewDecoder(bytes.NewReader(list))
+	if open, err := in.Token(); err != nil || open != nil && open != json.Delim('[') {
+		return nil, errors.New("a list is expected")
+	}
+	for err == nil && in.More() {
+		if len(all) == most {
+			return nil, fmt.Errorf("a list has more than %d entries", most)
+		}
+		all = append(all, nil)
+		err = in.Decode(&all[len(all)-1])
+	}
+	return all, err
 }
 
 type jsonKeys struct {
@@ -215,8 +232,7 @@ func decodeJSONRow(data []byte) (row, error) {
 	var keys jsonKeys
 	parts := []json.RawMessage{doc.Keys}
 	if err == nil && len(doc.Keys) > 0 && doc.Keys[0] == '[' {
-		parts = nil
-		err = json.Unmarshal(doc.Keys, &parts)
+		parts, err = elements(doc.Keys, maxKeys)
 	}
 	for _, part := range parts {
 		if err == nil {

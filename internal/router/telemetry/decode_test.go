@@ -120,7 +120,8 @@ func TestFrames(t *testing.T) {
 		want   string // ! is a message that was skipped
 	}{
 		"chunks":                 {[][]byte{frame(1, 3, "a"), frame(1, 3, "bc"), frame(1, 3, "def")}, "abc def"},
-		"an unfinished message":  {[][]byte{frame(1, 3, "a"), frame(2, 3, "de"), frame(2, 3, "f"), frame(3, 9, "x")}, "def"},
+		"an ID for each chunk":   {[][]byte{frame(1, 3, "a"), frame(2, 3, "bc")}, "abc"},
+		"an unfinished message":  {[][]byte{frame(1, 4, "a"), frame(2, 3, "de"), frame(2, 3, "f"), frame(3, 9, "x")}, "def"},
 		"chunks past their size": {[][]byte{frame(1, 3, "ab"), frame(1, 3, "cd")}, "!"},
 		"a large frame":          {[][]byte{frame(1, 0, huge+huge)}, "!"},
 		"large chunks":           {[][]byte{frame(1, int32(2*len(huge)), huge), frame(1, int32(2*len(huge)), huge)}, "!"},

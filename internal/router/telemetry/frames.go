@@ -23,8 +23,8 @@ var errTooLarge = badMessage{fmt.Errorf("it is larger than %d MiB; subscribe thi
 type frames struct {
 	stream io.Reader
 	// The message whose chunks are arriving. Of one that is too large, only the count is kept.
-	id, total, got uint64
-	joined         []byte
+	total, got uint64
+	joined     []byte
 }
 
 // next returns the data of the next whole message. After a badMessage it can be called again.
@@ -65,12 +65,10 @@ func (f *frames) read() ([]byte, error) {
 
 // unwrap returns nothing for a chunk that is not the last.
 func (f *frames) unwrap(frame []byte) ([]byte, error) {
-	var id, total uint64
+	var total uint64
 	var data, complaint []byte
 	err := walk(frame, func(field field) {
 		switch field.number {
-		case argsID:
-			id = field.varint
 		case argsData:
 			data = field.bytes
 		case argsErrors:
@@ -85,9 +83,9 @@ func (f *frames) unwrap(frame []byte) ([]byte, error) {
 	if len(data) == 0 && len(complaint) > 0 {
 		return nil, badMessage{fmt.Errorf("the router reports an error: %s", router.Printable(string(complaint)))}
 	}
-	// A message that was never finished must not swallow the start of the next.
-	if id != f.id || total != f.total || f.got >= f.total {
-		f.id, f.total, f.got, f.joined = id, total, 0, nil
+	// Nothing says that chunks share a ReqId, so only another size ends a message early.
+	if total != f.total || f.got >= f.total {
+		f.total, f.got, f.joined = total, 0, nil
 	}
 	if total == 0 {
 		return data, nil

@@ -24,6 +24,7 @@ var (
 type stream struct {
 	source router.Source
 	addr   netip.Addr
+	number uint64 // in order of arrival
 	// ctx ends with the reason, and then the stream's read fails.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -37,6 +38,7 @@ type seat struct {
 	sink router.Sink
 
 	mu       sync.Mutex
+	arrivals uint64
 	standing []*stream // the oldest first
 	seated   []*stream
 	vacated  chan struct{}
@@ -48,6 +50,8 @@ func newSeat(sink router.Sink) *seat { return &seat{sink: sink, vacated: make(ch
 func (s *seat) arrive(st *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.arrivals++
+	st.number = s.arrivals
 	if s.standing = append(s.standing, st); len(s.standing) > maxStreams {
 		s.evict(s.standing[0], errCrowded)
 	}
@@ -111,6 +115,9 @@ func (s *seat) try(st *stream, m message) (vacated <-chan struct{}, err error) {
 			return s.vacated, occupied{s.seated[0].source.Name}
 		}
 		if i := slices.IndexFunc(s.seated, func(old *stream) bool { return old.subscription == st.subscription }); i >= 0 {
+			if s.seated[i].number > st.number {
+				return nil, errReplaced
+			}
 			s.evict(s.seated[i], errReplaced)
 		} else if len(s.seated) == maxStreams {
 			return nil, errCrowded

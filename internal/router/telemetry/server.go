@@ -28,9 +28,13 @@ const (
 	pingTimeout = time.Second
 	// FrozenAfter is the longest that a frozen stream counts as live.
 	FrozenAfter = 2 * time.Second
+	// greetingTimeout is for a connection to begin HTTP/2.
+	greetingTimeout = 5 * time.Second
 	// logEvery spaces the lines about one kind of fault. Each fault is still counted.
 	logEvery = time.Second
 	maxPaths = 32
+	// maxIdle bounds the connections that carry no call. The seat bounds the others.
+	maxIdle = 32
 )
 
 // gRPC's status codes.
@@ -55,6 +59,7 @@ type Server struct {
 
 	mu     sync.Mutex
 	logged map[router.Kind]time.Time
+	idle   []net.Conn // the oldest first
 }
 
 // Listen binds the port. Routers that dial before Run wait, and are not refused.
@@ -85,7 +90,7 @@ func (s *Server) Run(ctx context.Context) error {
 	protocols.SetUnencryptedHTTP2(true)
 	server := &http.Server{
 		Handler: http.HandlerFunc(s.serve), Protocols: &protocols, ErrorLog: log.New(connectionLog{s}, "", 0),
-		ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10,
+		ReadHeaderTimeout: greetingTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10, ConnState: s.track,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout, MaxConcurrentStreams: 2 * maxStreams, MaxReadFrameSize: 16 << 10},
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
@@ -94,6 +99,21 @@ func (s *Server) Run(ctx context.Context) error {
 		return fmt.Errorf("the telemetry listener failed: %w; start Lifeboat again", err)
 	}
 	return nil
+}
+
+// track closes the oldest idle connection, so that strays use up neither memory nor the
+// descriptors that a failover needs, and never keep the router's new one out.
+func (s *Server) track(conn net.Conn, state http.ConnState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = slices.DeleteFunc(s.idle, func(other net.Conn) bool { return other == conn })
+	if state == http.StateNew || state == http.StateIdle {
+		s.idle = append(s.idle, conn)
+	}
+	if len(s.idle) > maxIdle {
+		go s.idle[0].Close() // TLS waits to say goodbye
+		s.idle = slices.Delete(s.idle, 0, 1)
+	}
 }
 
 // note keeps a flood of one fault from pushing other lines out of the log.

@@ -20,6 +20,7 @@ import (
 	cisco "github.com/cisco-ie/nx-telemetry-proto/telemetry_bis"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
@@ -105,7 +106,7 @@ func TestTheStreamOutlivesBadMessagesAndSilence(t *testing.T) {
 	r := dial(t, address).say("xr", "backup")
 	sink.Want("Hu0:1 backup")
 	r.send([]byte("\xffgarbage")).send(make([]byte, maxMessage+1)).send(gpb("xr", "other")).send(gpb("xr", "other"))
-	time.Sleep(FrozenAfter)
+	time.Sleep(greetingTimeout + pingAfter)
 	r.say("xr", "master")
 	sink.Want("Hu0:1 master")
 	if skipped, other := sink.Noted(router.Skipped), sink.Noted(router.OtherPath); len(skipped) != 2 || len(other) != 2 || other[0].Repeat || !other[1].Repeat {
@@ -231,4 +232,43 @@ func TestTLSWithClientCertificates(t *testing.T) {
 	}
 	r.say("xr", "master")
 	sink.Want("Hu0:1 master")
+}
+
+func TestAnOldStreamThatSpeaksLateDoesNotReplaceTheNewOne(t *testing.T) {
+	address, sink := serve(t, Config{})
+	old := dial(t, address)
+	routertest.Await(t, "the old stream", func() bool { return len(sink.Noted(router.Connected)) == 1 })
+	fresh := dial(t, address).say("xr", "backup")
+	sink.Want("Hu0:1 backup")
+	old.say("xr", "master")
+	routertest.Await(t, "a stream to end", func() bool { return len(sink.Noted(router.Disconnected)) == 1 })
+	fresh.say("xr", "initial")
+	sink.Want("Hu0:1 backup")
+}
+
+func TestIdleConnectionsAreBoundedAndKeepNoRouterOut(t *testing.T) {
+	address, sink := serve(t, Config{})
+	r := dial(t, address).say("xr", "backup")
+	sink.Want("Hu0:1 backup")
+	const strays = 100
+	var closed atomic.Int64
+	for range strays {
+		// Each answers pings, and makes no call.
+		conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		conn.Connect()
+		routertest.Await(t, "a stray to connect", func() bool { return conn.GetState() == connectivity.Ready })
+		go func() {
+			conn.WaitForStateChange(t.Context(), connectivity.Ready)
+			closed.Add(1)
+		}()
+	}
+	routertest.Await(t, "the oldest strays to be closed", func() bool { return closed.Load() >= strays/2 })
+	r.say("xr", "master")
+	sink.Want("Hu0:1 master")
+	dial(t, address).say("xr", "backup")
+	sink.Want("lost", "Hu0:1 backup")
 }
