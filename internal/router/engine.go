@@ -7,6 +7,7 @@ package router
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -26,7 +27,8 @@ type session struct {
 	id       SessionID
 	state    State
 	since    time.Time
-	source   *Source
+	sources  []*Source // those whose last word is state
+	unsaid   bool      // its source runs, but has not named it
 	claims   []*claim  // none unless configured
 	failover *failover // the open one
 }
@@ -137,7 +139,12 @@ func (e *Engine) Report(from *Source, reports []Report) {
 				continue
 			}
 			s := e.session(now, r.Session)
-			s.source = from
+			if s.unsaid = false; s.state != r.State {
+				s.sources = nil
+			}
+			if !slices.Contains(s.sources, from) {
+				s.sources = append(s.sources, from)
+			}
 			e.enter(now, s, r, from.Name)
 		}
 	})
@@ -147,14 +154,29 @@ func (e *Engine) Report(from *Source, reports []Report) {
 func (e *Engine) Lost(from *Source) {
 	e.change(func(now time.Time) {
 		for id, s := range e.sessions {
-			if s.source != from {
+			i := slices.Index(s.sources, from)
+			if i < 0 {
 				continue
 			}
-			s.source = nil
-			if len(s.claims) == 0 {
+			if s.sources = slices.Delete(s.sources, i, i+1); len(s.sources) > 0 {
+				continue
+			}
+			if s.unsaid = false; len(s.claims) == 0 {
 				delete(e.sessions, id)
 			} else {
 				e.enter(now, s, Report{State: Unknown}, "the loss of "+from.Name)
+			}
+		}
+	})
+}
+
+// Settled implements Sink.
+func (e *Engine) Settled(keepalived *Source) {
+	e.change(func(now time.Time) {
+		for _, s := range e.listed {
+			if s.id.Instance != "" && len(s.sources) == 0 {
+				s.sources, s.unsaid = []*Source{keepalived}, true
+				e.emit(Event{At: now, Kind: Unsaid, Session: s.id, Text: unsaid(s.id).String()})
 			}
 		}
 	})

@@ -335,3 +335,21 @@ func TestRandomStoriesConverge(t *testing.T) {
 		})
 	}
 }
+
+func TestASessionOnTwoStreamsOutlastsOneOfThem(t *testing.T) {
+	for second, want := range map[State]State{Master: Master, Backup: Unknown} {
+		play(t, false, onlyA, func(s *stage) {
+			s.say(Master, 1)
+			other := &Source{"another subscription"}
+			s.Report(other, []Report{{Session: vrid(1), State: second}})
+			s.Lost(other)
+			if state := s.Status().Sessions[0].State; state != want {
+				s.t.Errorf("after the loss of a stream that said %s, the session is %s", second, state)
+			}
+			s.Lost(s.source)
+			if state := s.Status().Sessions[0].State; state != Unknown {
+				s.t.Errorf("with no stream, the session is %s", state)
+			}
+		})
+	}
+}

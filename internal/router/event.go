@@ -27,6 +27,7 @@ const (
 const (
 	Changed     Kind = "state-changed"
 	Unlisted    Kind = "unlisted"
+	Unsaid      Kind = "unsaid"
 	Opened      Kind = "opened"
 	Sent        Kind = "sent"
 	WouldWrite  Kind = "would-write"
@@ -96,7 +97,7 @@ func (e Event) Level() slog.Level {
 	switch e.Kind {
 	case WriteFailed, ReadFailed:
 		return slog.LevelError
-	case Refused, Skipped, OtherPath, Drifted, Disconnected:
+	case Refused, Skipped, OtherPath, Drifted, Disconnected, Unsaid:
 		return slog.LevelWarn
 	case Unlisted, Accepted:
 		return slog.LevelDebug

@@ -45,8 +45,10 @@ type Source struct{ Name string }
 type Sink interface {
 	// Report applies reports in order. Once it returns, no write starts for a session that is not master.
 	Report(from *Source, reports []Report)
-	// Lost makes the sessions that from reported last unknown.
+	// Lost makes unknown the sessions whose state rests on from alone.
 	Lost(from *Source)
+	// Settled says that keepalived runs, and will not name its other instances until they change.
+	Settled(keepalived *Source)
 	Note(Event)
 }
 

@@ -50,7 +50,7 @@ func (e *Engine) Status() Status {
 		status.Sessions = append(status.Sessions, s.status())
 	}
 	for id, s := range e.sessions {
-		if len(s.claims) == 0 && s.source != nil {
+		if len(s.claims) == 0 && len(s.sources) > 0 && !s.unsaid {
 			status.Unlisted = append(status.Unlisted, id.String())
 		}
 	}
@@ -61,14 +61,16 @@ func (e *Engine) Status() Status {
 func (s *session) status() SessionStatus {
 	status := SessionStatus{Name: s.id.String(), State: s.state, Since: s.since.UTC()}
 	switch {
-	case s.source != nil:
-		status.Source = s.source.Name
-		if s.state == Unknown {
+	case len(s.sources) > 0:
+		status.Source = s.sources[0].Name
+		if s.unsaid {
+			status.Trouble = unsaid(s.id)
+		} else if s.state == Unknown {
 			status.Trouble = reason.New("deleted", "the router has deleted this session").Fix("configure it there again, or remove the group")
 		}
 	case s.id.Instance != "":
 		status.Trouble = reason.New("unreported", "keepalived is not reporting this instance, so nothing will move").
-			Fix("check its name and vrrp_notify_fifo, then restart keepalived to make it say its state")
+			Fix("start keepalived, and check this name and its vrrp_notify_fifo")
 	default:
 		status.Trouble = reason.New("unreported", "no router is reporting this session, so nothing will move").
 			Fix("check the router's telemetry subscription, and that the interface has its long name here")
@@ -81,6 +83,12 @@ func (s *session) status() SessionStatus {
 		status.Actions = append(status.Actions, a)
 	}
 	return status
+}
+
+// unsaid has a remedy that causes no failover, which a restart of keepalived would.
+func unsaid(id SessionID) reason.Reason {
+	return reason.New(string(Unsaid), "keepalived runs, but Lifeboat has missed this instance's state, so nothing is moved or repaired until it changes").
+		Fix("check the name; on the backup, reload keepalived; on the master, write the line `INSTANCE \"%s\" MASTER` to the FIFO", id.Instance)
 }
 
 func (c *claim) trouble() reason.Reason {

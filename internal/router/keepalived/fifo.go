@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"syscall"
@@ -72,15 +73,14 @@ func (f *FIFO) Run(ctx context.Context) error {
 		pipe, err := f.open()
 		switch {
 		case err == nil && f.drain(ctx, pipe, buffer, known):
-			if closedAt = time.Now(); ctx.Err() != nil {
-				f.leave(known)
-			}
+			closedAt = time.Now()
 		case err != nil && !complained && !errors.Is(err, fs.ErrNotExist):
 			f.sink.Note(router.Event{Kind: router.Disconnected, Text: name, Err: err})
 		}
 		complained = err != nil && !errors.Is(err, fs.ErrNotExist)
 		select {
 		case <-ctx.Done():
+			f.leave(known)
 			return nil
 		case <-time.After(reopenEvery):
 		}
@@ -96,7 +96,7 @@ func (f *FIFO) drain(ctx context.Context, pipe *os.File, buffer []byte, known st
 	skip := func(err error) { f.sink.Note(router.Event{Kind: router.Skipped, Text: name, Err: err}) }
 	_ = pipe.SetReadDeadline(time.Now().Add(settle)) // a FIFO takes deadlines
 	for kept := 0; ; connected = true {
-		n, err := pipe.Read(buffer[kept:])
+		n, err := read(pipe, buffer[kept:])
 		settled := errors.Is(err, os.ErrDeadlineExceeded)
 		if err != nil && !settled {
 			if connected && ctx.Err() == nil {
@@ -112,10 +112,12 @@ func (f *FIFO) drain(ctx context.Context, pipe *os.File, buffer []byte, known st
 		case settled:
 			_ = pipe.SetReadDeadline(time.Time{})
 			f.report(source, known.reports())
+			f.sink.Settled(source)
 		case n >= fullAt:
 			clear(known)
 			f.sink.Lost(source)
-			skip(errors.New("the FIFO was full, so the latest states are missing; restart keepalived"))
+			skip(errors.New("the FIFO was full, so the latest states are missing"))
+			f.sink.Settled(source)
 			kept = 0
 		default:
 			data := buffer[:kept+n]
@@ -131,6 +133,27 @@ func (f *FIFO) drain(ctx context.Context, pipe *os.File, buffer []byte, known st
 			}
 		}
 	}
+}
+
+// read reports a deadline only if the pipe is empty. Package os does not look once it has passed.
+func read(pipe *os.File, to []byte) (int, error) {
+	n, err := pipe.Read(to)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	raw, failure := pipe.SyscallConn()
+	if failure == nil {
+		failure = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), to) }) // -1 if it would block
+	}
+	switch {
+	case failure != nil:
+		return 0, failure
+	case n < 0:
+		return 0, err
+	case n == 0:
+		return 0, io.EOF
+	}
+	return n, nil
 }
 
 func (f *FIFO) report(from *router.Source, reports []router.Report) {

@@ -1,6 +1,8 @@
 package keepalived
 
 import (
+	"context"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -146,4 +148,75 @@ func TestOpenRefusesWhatIsNotAFIFO(t *testing.T) {
 			t.Errorf("%s: %v, want %q", path, err, want)
 		}
 	}
+}
+
+func TestAStopJustAfterTheStartForgetsNothing(t *testing.T) {
+	f, sink := open(t)
+	writer(t, f)
+	f.leave(states{{Instance: "a"}: router.Master})
+	t.Run("briefly", func(t *testing.T) { routertest.Run(t, f.Run) })
+	routertest.Run(t, f.Run)
+	sink.Want("a master")
+}
+
+func TestAfterACrashTheLogAndStatusSayWhatToDo(t *testing.T) {
+	engine, warnings := router.New(true), make(chan router.Event, 10)
+	defer engine.Stop()
+	engine.Configure(router.Setup{CheckEvery: time.Hour, Clouds: map[string]router.Cloud{"": idle{}}, Groups: []router.Group{
+		{Session: router.SessionID{Instance: "a"}, Actions: []router.Action{idle{}}},
+	}})
+	go engine.Tell(func(e router.Event) {
+		if e.Level() == slog.LevelWarn {
+			warnings <- e
+		}
+	})
+	f, err := Open(filepath.Join(t.TempDir(), "fifo"), engine)
+	if err != nil {
+		t.Fatal(err)
+	}
+	write, _ := writer(t, f)
+	routertest.Run(t, f.Run)
+	routertest.Await(t, "a warning", func() bool { return len(warnings) > 0 })
+	const line = `INSTANCE "a" MASTER`
+	if logged, shown := <-warnings, engine.Status().Sessions[0].Trouble; !strings.Contains(logged.String(), line) || !strings.Contains(shown.Remedy, line) {
+		t.Errorf("the log says %q, and status %q", logged, shown)
+	}
+	write(line + "\n")
+	routertest.Await(t, "the remedy to work", func() bool {
+		s := engine.Status().Sessions[0]
+		return s.State == router.Master && s.Trouble.IsZero()
+	})
+}
+
+// idle is an action, and a cloud that is never written to.
+type idle struct{ router.Cloud }
+
+func (idle) String() string           { return "idle" }
+func (idle) Traits() router.Traits    { return router.Traits{} }
+func (idle) KeepWarm(context.Context) {}
+func (idle) Patience() time.Duration  { return time.Second }
+
+func (idle) Read(context.Context, []router.Action) []router.Sighting { return []router.Sighting{{}} }
+
+// stalling is a Lifeboat that is held up just after its first read.
+type stalling struct {
+	*routertest.Sink
+	meanwhile func()
+}
+
+func (s stalling) Note(e router.Event) {
+	if e.Kind == router.Connected {
+		s.meanwhile()
+		time.Sleep(settle + settle/10)
+	}
+}
+
+func TestASavedMasterIsNotBelievedWhileALineWaits(t *testing.T) {
+	f, sink := open(t)
+	write, _ := writer(t, f)
+	f.leave(states{{Instance: "a"}: router.Master})
+	f.sink = stalling{sink, func() { write("INSTANCE \"a\" BACKUP 1\n") }}
+	write("\n")
+	routertest.Run(t, f.Run)
+	sink.Want("a backup")
 }

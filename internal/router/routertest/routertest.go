@@ -78,6 +78,9 @@ func (s *Sink) Report(_ *router.Source, reports []router.Report) {
 // Lost records "lost".
 func (s *Sink) Lost(*router.Source) { s.lines <- "lost" }
 
+// Settled records nothing.
+func (*Sink) Settled(*router.Source) {}
+
 // Note implements router.Sink.
 func (s *Sink) Note(e router.Event) {
 	s.mu.Lock()
