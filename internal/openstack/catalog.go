@@ -23,6 +23,7 @@ var (
 	nova      = service{"Nova", "compute", "v2.1"}
 	placement = service{"Placement", "placement", ""}
 	glance    = service{"Glance", "image", "v2"}
+	neutron   = service{"Neutron", "network", "v2.0"}
 )
 
 // versioned returns address with the major version and no final slash.

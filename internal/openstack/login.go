@@ -27,7 +27,7 @@ const (
 )
 
 // called lists the services that a Client finds through the catalog.
-var called = []service{nova, placement, glance}
+var called = []service{nova, placement, glance, neutron}
 
 // PasswordLogin is a user and project in the default domain, with the public endpoints of any region.
 func PasswordLogin(authURL, username, password, project string) Login {

@@ -8,10 +8,6 @@ import (
 	"slices"
 )
 
-var neutron = service{"Neutron", "network", "v2.0"}
-
-func init() { called = append(called, neutron) }
-
 // FloatingIP is a floating IP, and the port and address that it maps to, if any.
 type FloatingIP struct {
 	ID    string `json:"id,omitempty"`
