@@ -76,6 +76,7 @@ type Controller struct {
 	catalog     move.Catalog
 	claimed     map[string]bool // the spares of open incidents
 	fenceStarts []time.Time     // within the policy's window
+	locked      []string        // the hosts that are, as of the last tick
 	jobs        []*job          // the open ones, oldest first
 	pastJobs    []pastRecord
 	displaced   map[string]maintenance.Displaced

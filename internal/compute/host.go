@@ -78,9 +78,9 @@ type outage struct {
 
 func (h *host) flags() inventory.Flags { return h.Heartbeat.Row.Flags }
 
-// reports says that nova-compute does, so that the host can be asked things.
+// reports says that nova-compute does, and has since the host was last dark, so that the host can be asked things.
 func (h *host) reports() bool {
-	return h.Heartbeat.Known && h.Heartbeat.Row.Up && !h.Overdue() && !h.Dark()
+	return h.Heartbeat.Known && h.Heartbeat.Row.Up && !h.Overdue() && !h.Dark() && !h.Heartbeat.Last().Before(h.darkAt)
 }
 
 func (h *host) moves() []move.Move {

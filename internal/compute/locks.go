@@ -53,9 +53,13 @@ func setLock(b *batch, h *host, lock *maintenance.Lock) {
 // tendLocks makes Nova agree with each lock, and takes up those that only Nova remembers.
 func (c *Controller) tendLocks(now time.Time) {
 	var b batch
+	c.locked = nil
 	for _, h := range c.sorted {
 		if !h.Heartbeat.Known {
 			continue
+		}
+		if h.locked() && h.reports() {
+			c.locked = append(c.locked, h.Name)
 		}
 		if marked, ok := maintenance.Marked(h.flags()); ok && h.lock == nil {
 			marked.Host, marked.At = h.Name, now.UTC()

@@ -12,7 +12,7 @@ import (
 func (c *Controller) moveEnv(now time.Time) move.Env {
 	return move.Env{Now: now, Policy: c.settings.Policy.Move, Dialect: c.settings.Policy.Dialect,
 		Catalog: c.catalog, TaggedHosts: c.layout.tagged, Pools: c.layout.pools, Places: c.layout.places, Domains: c.layout.domains,
-		Host: c.hostState, Override: c.overrides.state, CannotRelax: c.cannotRelax(now), Displaced: c.homeOf, Tended: c.watch.tends}
+		Host: c.hostState, Override: c.overrides.state, CannotRelax: c.cannotRelax(now), Displaced: c.homeOf, Tended: c.watch.tends, Locked: c.locked}
 }
 
 func (c *Controller) hostState(name string) (s move.HostState) {

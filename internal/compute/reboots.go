@@ -9,7 +9,7 @@ import (
 	"lifeboat/internal/compute/move"
 )
 
-// checkBlip asks a host that was dark for a while, but never counted as lost, whether it rebooted.
+// checkBlip asks a host that was silent for a while, but never counted as lost, whether it rebooted.
 func (c *Controller) checkBlip(now time.Time, h *host) {
 	if h.Dark() {
 		h.darkAt = now
@@ -17,11 +17,11 @@ func (c *Controller) checkBlip(now time.Time, h *host) {
 	switch {
 	case h.incident != nil || h.outage != nil || h.inMaintenance():
 		h.blip = nil
-	case h.Dark() && h.blip == nil && h.Heartbeat.Known:
+	case (h.Dark() || h.Overdue() && len(c.holds) == 0) && h.blip == nil && h.Heartbeat.Known:
 		h.blip = &outage{began: h.Verdict.Quiet, lastBeat: h.Heartbeat.Row.UpdatedAt}
 	}
 	blip, t := h.blip, &h.asking
-	if blip == nil || h.node == nil || !h.reports() || !h.Heartbeat.Last().After(h.darkAt) || !h.Hold.IsZero() ||
+	if blip == nil || h.node == nil || !h.reports() || !h.Hold.IsZero() ||
 		c.routineAsks >= surveyCalls || !t.ready(now, 5*time.Second, time.Minute) {
 		return
 	}
@@ -35,7 +35,7 @@ func (c *Controller) checkBlip(now time.Time, h *host) {
 			return
 		}
 		if h.blip = nil; err == nil && uptime <= t.ended.Sub(blip.began) {
-			blip.rebooted = h.darkAt
+			blip.rebooted = blip.began
 			h.foundRebooted(blip)
 		}
 	})

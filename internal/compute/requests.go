@@ -89,13 +89,13 @@ func (c *Controller) jobBlockers(now time.Time, d draft) []reason.Reason {
 				Fix("bring it up first; `lifeboat host power %s on` switches the host on", h.Name))
 		}
 		if d.job.Kind == maintenance.Release && !h.locked() {
-			stop = append(stop, reason.New("not-locked", "%s is neither locked nor in maintenance", h.Name).Fix("check the name in `lifeboat status`"))
+			stop = append(stop, reason.New("not-locked", "%s is neither locked nor in maintenance", h.Name).Fix("there is nothing to release; `lifeboat status` shows which hosts are locked"))
 		}
 	}
 	wanted := byServer(d.job.Servers)
 	for _, j := range c.jobs {
 		for _, m := range j.Servers {
-			if _, both := wanted[m.ServerID]; both && m.Active(now) && (j.Kind != d.job.Kind || j.Kind != maintenance.Drain) {
+			if _, both := wanted[m.ServerID]; both && m.Active(now) && j.Kind != maintenance.Return && (j.Kind != d.job.Kind || j.Kind != maintenance.Drain) {
 				why := reason.New("in-job", "it is part of job %s", j.ID).Fix("wait for that, or run `lifeboat jobs cancel %s`", j.ID)
 				why.Subject = m.Name
 				stop = append(stop, why)

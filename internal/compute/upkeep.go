@@ -54,7 +54,8 @@ func (c *Controller) keepUp(now time.Time) {
 	if running < 0 && len(c.displaced) == 0 && !policy.HealGroups {
 		return
 	}
-	if !c.upkeepHold(now).IsZero() {
+	// A return gives way to whatever else has come up.
+	if !c.upkeepHold(now).IsZero() || running >= 0 && c.jobs[running].Kind == maintenance.Return && len(c.jobs) > 1 {
 		if running >= 0 && c.jobs[running].CancelledBy == "" {
 			_ = c.cancel(now, c.jobs[running], maintenance.Daemon) // it is tried again
 		}
@@ -74,7 +75,7 @@ func (c *Controller) startUpkeep(b *batch, now time.Time, d draft) bool {
 	moving := map[string]bool{}
 	for _, step := range d.plan.Steps {
 		h := c.hosts[step.From]
-		moving[step.ServerID] = step.Action != maintenance.Stay && h != nil && h.Hold.IsZero()
+		moving[step.ServerID] = step.Action != maintenance.Stay && step.Why.Code != move.Busy && h != nil && h.Hold.IsZero()
 	}
 	d.job.Servers = slices.DeleteFunc(d.job.Servers, func(m move.Move) bool { return !moving[m.ServerID] })
 	if len(d.job.Servers) == 0 || len(c.jobs) > 0 || !c.upkeepHold(now).IsZero() {

@@ -3,6 +3,7 @@ package maintenance
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"lifeboat/internal/compute/move"
@@ -102,8 +103,6 @@ func (j Job) close(now time.Time) Job {
 
 // final drops the promise that a server moves by itself, which only a recovery keeps.
 func final(why reason.Reason) reason.Reason {
-	if why.Remedy == placement.AddRoom {
-		why.Remedy = "free or add room"
-	}
+	why.Remedy = strings.Replace(why.Remedy, placement.AddRoom, "free or add room", 1)
 	return why
 }

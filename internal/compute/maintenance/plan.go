@@ -46,7 +46,9 @@ func Foresee(e move.Env, j Job, sv *move.Survey, hosts []placement.Host) Plan {
 		switch {
 		case p.Status == move.Restarting:
 		case p.Status == move.Queued:
-			step.Why = sideEffect(p)
+			if step.Why = sideEffect(p); step.Why.IsZero() && j.Kind == Move && p.Home != "" && p.Home != cmp.Or(e.Displaced(s.ID), e.Places[p.From].Domain) {
+				step.Why = reason.New("new-home", "its home domain becomes %s", p.Home)
+			}
 		case j.Kind == Drain && j.Force && e.Stoppable(s):
 			step.Action, step.Why = Stop, why
 		case j.Kind == Move || j.Kind == Drain && p.WasRunning:

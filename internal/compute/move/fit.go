@@ -101,10 +101,31 @@ func (p *planner) try(m Move, s inventory.Server, need placement.Need) choice {
 		need.Within = nil
 		fit = p.room.Fit(need)
 	}
-	if fit.Rule == placement.Storage && zoned {
-		fit.Why = reason.New(placement.NoRoom, "it has volumes, which cannot leave zone %s, and no host there has room", need.Near).Fix("free or add room in that zone")
+	if fit.Hosts == 0 {
+		fit.Why = p.explain(need, fit, zoned)
 	}
 	return choice{Fit: fit, need: need}
+}
+
+// explain adds what placement does not know to its reason for finding no room.
+func (p *planner) explain(need placement.Need, fit placement.Fit, zoned bool) reason.Reason {
+	why := fit.Why
+	switch {
+	case fit.Rule == placement.Storage && zoned:
+		why = reason.New(placement.NoRoom, "it has volumes, which cannot leave zone %s, and no host there has room", need.Near).Fix("free or add room in that zone")
+	case fit.Rule == placement.Domain && !p.Policy.Domains.Strict:
+		why.Text = "its home domain " + need.Home + " has no room for it"
+	case slices.Contains(p.Locked, need.Only):
+		return reason.New(placement.NoRoom, "it cannot go to %s, which is locked", need.Only).Fix("run `lifeboat host release %s`", need.Only)
+	}
+	for _, host := range p.Locked {
+		place := p.Places[host]
+		if host != need.Not && need.Only == "" && (!need.Strict || place.Domain == need.Home) && (need.Zone == "" || place.Zone == need.Zone) {
+			why.Remedy += "; or run `lifeboat host release " + host + "`, which is locked"
+			break
+		}
+	}
+	return why
 }
 
 // fit finds room within the policy of the server's group, else for the whole group, else in spite of it.

@@ -36,10 +36,11 @@ func migrating(method Verb, dest string) reason.Reason {
 	return reason.New("migrating", "%s-migrating to %s", how, cmp.Or(dest, "a host of Nova's choice"))
 }
 
-const codeBusy = "busy"
+// Busy is the code of a server that waits for a task, or for its host.
+const Busy = "busy"
 
 // busy reports that a job's server is expected to become movable by itself.
-func (m Move) busy() bool { return m.From != "" && m.Status == Waiting && m.Reason.Code == codeBusy }
+func (m Move) busy() bool { return m.From != "" && m.Status == Waiting && m.Reason.Code == Busy }
 
 // Runs reports that a server has a guest which the loss of its host would end.
 func Runs(s inventory.Server) bool {
@@ -123,7 +124,7 @@ func (e Env) classifyMigration(m *Move, s inventory.Server) {
 		if t.BusySince = cmp.Or(t.BusySince, e.Now); e.Now.Sub(t.BusySince) > e.Policy.Timeout {
 			leave(reason.New("still-busy", "it is still %s after %s", waits, e.Policy.Timeout).Fix("run the command again when that has ended"))
 		} else {
-			m.set(e.Now, Waiting, reason.New(codeBusy, "it is %s, and moves when that has ended", waits))
+			m.set(e.Now, Waiting, reason.New(Busy, "it is %s, and moves when that has ended", waits))
 		}
 	case s.State == inventory.Resized:
 		leave(reason.New("unconfirmed", "it has a resize or migration that nobody has confirmed").Fix("run `openstack server resize confirm SERVER`, or `revert`"))

@@ -246,8 +246,11 @@ func (e Env) fail(m *Move, cause string) {
 
 func (e Env) giveUp(m *Move, cause string) {
 	why := reason.New("gave-up", "%s failed, the last with: %s", reason.Count(m.Attempts, "attempt"), cause)
-	if e.Job != nil {
-		e.settle(m, Failed, why.Fix("mend the cause and run the command again"))
+	if t := m.Tracking; e.Job != nil && (t.Kept > 0 || m.To != "" && t.Unplaced > 0) {
+		e.settle(m, Failed, why.Fix("make room in its zone, or choose a host there; a drain with --force stops it"))
+		return
+	} else if e.Job != nil {
+		e.settle(m, Failed, why.Fix("read the logs of nova-conductor and of nova-compute on %s, and run the command again; a drain with --force stops it", m.From))
 		return
 	}
 	m.set(e.Now, Failed, why.Fix("it is restarted in place if its host returns, and tried again if more hosts have room; or mend the cause and run `lifeboat host recover HOST`"))
