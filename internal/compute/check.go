@@ -81,7 +81,9 @@ func (c *Controller) Activity(ctx context.Context) (Activity, error) {
 		for _, h := range c.sorted {
 			unread := h.reading.began.IsZero() || h.reading.running() && h.Power.State != fence.On
 			a.Starting = a.Starting || h.fencer != nil && h.node != nil && unread || len(h.Probes) > 0 && c.probing.ended.IsZero()
-			a.Recovering = a.Recovering || h.shown == Suspect || h.fencing.running() || move.Count(h.moves(), move.Is(move.Queued)) > 0 && h.shown != Held
+			// An incident that is held, or a dry run's, can stay open for days with nothing being done.
+			queued := h.incident != nil && h.shown != Held && !c.dryRun && move.Count(h.moves(), move.Is(move.Queued)) > 0
+			a.Recovering = a.Recovering || h.shown == Suspect || h.fencing.running() || queued
 		}
 		return a, nil
 	})

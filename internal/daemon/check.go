@@ -17,12 +17,10 @@ import (
 )
 
 const (
-	// firstCheck comes once the witnesses have been heard.
-	firstCheck = time.Minute
+	// lookAgain is how often a check can become due. The first comes once the witnesses have been heard.
+	lookAgain = time.Minute
 	// checkShare keeps a repeated check to this part of the time, however large the cloud.
 	checkShare = 50
-	// busyRetry is when a check that gave way to a recovery is tried again.
-	busyRetry = time.Minute
 )
 
 // checker repeats the check in the background. It is a role.Role.
@@ -87,27 +85,23 @@ func (c *checker) leader() *leader {
 }
 
 func (c *checker) Run(ctx context.Context) error {
-	var notBefore time.Time
-	for wait := firstCheck; ; {
+	// Neither reloads nor requests bring a check before notBefore.
+	var last, notBefore time.Time
+	for wanted := false; ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-c.wake:
-			// Neither reloads nor requests get round the pace.
-			wait = time.Until(notBefore)
-		case <-time.After(wait):
-			if wait = 0; c.settings.Load().Every == 0 {
-				wait = firstCheck
+			wanted = true
+		case <-time.After(lookAgain):
+			every, l := c.settings.Load().Every, c.leader()
+			// A new leader has no report of the cloud.
+			wanted = wanted || every > 0 && (time.Since(last) >= every || l != nil && l.checks().kept.Load() == nil)
+		}
+		if began := time.Now(); wanted && !began.Before(notBefore) {
+			if notBefore = began.Add(lookAgain); c.round(ctx) {
+				wanted, last, notBefore = false, began, began.Add(checkShare*time.Since(began))
 			}
-		}
-		if wait > 0 {
-			continue
-		}
-		began := time.Now()
-		done := c.round(ctx)
-		took := time.Since(began)
-		if notBefore, wait = began.Add(checkShare*took), max(c.settings.Load().Every, firstCheck, checkShare*took); !done {
-			notBefore, wait = time.Now().Add(busyRetry), busyRetry
 		}
 	}
 }
