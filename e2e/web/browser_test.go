@@ -81,7 +81,7 @@ func openTab(t *testing.T, origin string) *tab {
 			t.Errorf("the browser reports:\n%s", strings.Join(b.faults, "\n"))
 		}
 	})
-	b.resize(1440, 960)
+	b.resize(1440, 980)
 	b.prefer("light")
 	return b
 }

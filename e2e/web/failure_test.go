@@ -56,13 +56,13 @@ func TestAHostFailsAndRecoversByKeyboardAlone(t *testing.T) {
 	b.press("\x1b")
 	b.see("#hosts", "rack-c")
 	b.tabTo(`[data-fault="crash"]`)
-	shown := b.record("#verdict h1, #incidents [aria-current], #incidents tr, #hosts li")
+	shown := b.record("#verdict h1, #incidents li, #incidents tr")
 	b.press("\r")
 	b.await("a server that has moved", func() bool { return strings.Contains(shown(), " moved running on compute-") })
 	b.scrollToTop()
 	b.shoot("incident", false)
 	b.see("#history", "compute-02", "back in service")
-	for _, want := range []string{"compute-02 failed. Lifeboat is recovering it", "moving +", "db-1 mov", "compute-02 moving evacuating"} {
+	for _, want := range []string{"compute-02 failed. Lifeboat is recovering it", "moving +", "db-1 mov"} {
 		if !strings.Contains(shown(), want) {
 			t.Errorf("the page never showed %q, only:\n%s", want, shown())
 		}

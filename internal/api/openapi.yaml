@@ -996,6 +996,7 @@ components:
         lost: {type: array, items: {type: string}}
         not_before: {type: string, format: date-time}
         nudges: {type: integer, format: int64}
+        patient_until: {type: string, format: date-time}
         read_at: {type: string, format: date-time}
         record: {type: integer, format: int64}
         relax: {type: string}

@@ -92,7 +92,7 @@ func (f Front) identify(r *http.Request) (caller, error) {
 	return caller{Identity: Identity{Name: user.String()}, outsider: !user.Admin}, err
 }
 
-// compress shrinks the status of a large cloud some twenty times, for the page on a slow link.
+// compress is for the page on a slow link: the status of a large cloud runs to megabytes.
 func compress(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {

@@ -61,14 +61,18 @@ func (ps *Problems) api(c Config) {
 	if a.Listen == "" {
 		return
 	}
-	ps.listenAddress("api.listen", a.Listen, `127.0.0.1:9751, or "" for none`)
+	ps.listenAddress("api.listen", a.Listen, `127.0.0.1:9443, or "" for none`)
 	_, problems := a.Certificate()
 	_, tokenProblems := a.Tokens()
 	*ps = append(append(*ps, problems...), tokenProblems...)
 	if c.Compute == nil && a.TokenFile == "" {
 		ps.add("api.listen", "would let nobody in, since only the compute role has a Keystone to check tokens", "set api.token_file")
 	}
-	host, _, err := net.SplitHostPort(a.Listen)
+	host, port, err := net.SplitHostPort(a.Listen)
+	other, otherPort, _ := net.SplitHostPort(c.Replicas.Listen)
+	if c.Compute != nil && c.SharedStore() && port == otherPort && port != "0" && (host == other || host == "" || other == "") {
+		ps.add("api.listen", "has the port of replicas.listen", "choose another, such as 9443")
+	}
 	switch {
 	case a.hasTLS() && a.PlainHTTP:
 		ps.add("api.plain_http", "is set together with a certificate", "keep one of the two")

@@ -41,3 +41,17 @@ func TestTokensStayOffTheNetworkInClear(t *testing.T) {
 		wantVerdict(t, t.TempDir(), "compute:\napi: {"+section+"}", want)
 	}
 }
+
+func TestTheAPINeedsAWayInAndAPortOfItsOwn(t *testing.T) {
+	const router = "router: {groups: [{interface: eth0, vrid: 1, actions: [{aws_vip: {device_index: 1, address: 10.0.2.100}}]}]}\n"
+	for text, want := range map[string]string{
+		router + `api: {listen: "127.0.0.1:9443"}`:                                  "set api.token_file",
+		router + `api: {listen: "127.0.0.1:9443", token_file: tokens}`:              "",
+		router + `api: {listen: "127.0.0.1:9443", token_file: gone}`:                "api.token_file: cannot read",
+		"compute:\nstore: etcd://127.0.0.1:2379/x\napi: {listen: '127.0.0.1:9751'}": "the port of replicas.listen",
+	} {
+		dir := t.TempDir()
+		write(t, dir, "tokens", "ann full lb_hunter2hunter2hunter2hunter2")
+		wantVerdict(t, dir, text, want)
+	}
+}

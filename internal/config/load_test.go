@@ -71,7 +71,7 @@ func TestEveryKeyHoweverTyped(t *testing.T) {
 	feed := ipmi("127.0.0.15:624")
 	feed.Password, feed.Privilege = "1e3", "operator"
 	want := Config{
-		Store: "file://" + dir + "/state", Replicas: defaultReplicas(), Socket: "/run/lb.sock", Log: Log{Level: slog.LevelDebug, JSON: true},
+		Store: "file://" + dir + "/state", Replicas: defaultReplicas(), Check: defaultCheck(), Socket: "/run/lb.sock", Log: Log{Level: slog.LevelDebug, JSON: true},
 		Fencing: map[string][]Level{
 			"c1": {{ipmi("127.0.0.11")}},
 			"c2": {{redfish("127.0.0.12", "")}},

@@ -136,7 +136,7 @@ func TestReadOnlyTokensMayOnlyReadPlanCheckAndRehearse(t *testing.T) {
 func TestEveryRouteOfTheDaemonIsListed(t *testing.T) {
 	o := newOpen(t)
 	l := o.daemon.compute.leading()
-	for _, r := range slices.Concat(o.daemon.routes.More, l.moreRoutes()) {
+	for _, r := range slices.Concat(o.daemon.routes.More, l.more) {
 		if !slices.ContainsFunc(api.Routes(), func(listed api.Route) bool { return listed.Method == r.Method && listed.Path == r.Path }) {
 			t.Errorf("add %s %s to api.Routes", r.Method, r.Path)
 		}

@@ -85,6 +85,7 @@ type leader struct {
 	ctx    context.Context
 	check  func() error
 	routes http.Handler
+	more   []api.Route // those besides the controller's own
 	gauges prometheus.Collector
 }
 
@@ -99,14 +100,11 @@ func (r *computeRole) lead(ctx context.Context, records store.Store, check func(
 	if l.Controller, err = compute.New(l.ctx, o); err != nil {
 		return nil, err
 	}
-	l.routes, l.gauges = api.ComputeRoutes(l, l.moreRoutes()...), api.Gauges(l)
+	l.more = slices.Concat(l.checkRoutes(), l.rehearseRoutes(), api.FenceTestRoutes(l))
+	l.routes, l.gauges = api.ComputeRoutes(l, l.more...), api.Gauges(l)
 	go l.announceJobs(r.notifier, time.Now(), writes)
 	r.leader.Store(l)
 	return l, nil
-}
-
-func (l *leader) moreRoutes() []api.Route {
-	return slices.Concat(l.checkRoutes(), l.rehearseRoutes(), api.FenceTestRoutes(l))
 }
 
 // ServeHTTP holds a command to the term, since some act from the goroutine of their request.

@@ -19,7 +19,7 @@ function timeline(incident, now) {
 const steps = (incident) => table(['Time', 'After', 'What happened'], (incident.steps ?? []).map((s, i) =>
   row(i, h('span.dim', clock(s.at)), h('span.dim', `+${between(incident.opened, s.at)}`), [s.phase && h('b', `${s.phase} `), prose(s.text), remedy(s)])));
 
-function live(host) {
+function live(host, rows) {
   const incident = feed('incidents').data?.compute.find((i) => i.id === host.incident);
   const tone = host.why?.remedy ? 'bad' : hostTone(host);
   return h(`article.card.incident.${tone}`, { 'data-key': host.incident },
@@ -30,13 +30,15 @@ function live(host) {
       h('', timeline(incident, host.state),
         h('.now', why(host.why), host.next && h('p.dim', `Next: ${host.next}`)),
         incident && h('details', h('summary', `All ${count(incident.steps.length, 'step')}`), steps(incident))),
-      moves(host.incident, host.servers, 6)));
+      moves(host.incident, host.servers, rows)));
 }
 
 export function liveIncidents() {
   const open = state.status.compute?.hosts.filter((host) => host.incident) ?? [];
+  open.sort((a, b) => Boolean(b.why?.remedy) - Boolean(a.why?.remedy));
+  const rows = open.length > 2 ? 0 : 6;
   return open.length > 0 && section('incidents', 'Live incidents', null,
-    feed('incidents').error && feedNote(feed('incidents')), some('incidents', open, 4, (shown) => shown.map(live), 20));
+    feed('incidents').error && feedNote(feed('incidents')), some('incidents', open, 4, (shown) => shown.map((host) => live(host, rows)), 20));
 }
 
 const past = (i) => h('details', { 'data-key': i.id },

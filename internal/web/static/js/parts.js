@@ -56,7 +56,7 @@ export function some(key, items, first, wrap, step = 100) {
   const more = items.length - shown;
   const unfold = () => change({ shown: state.shown.set(key, shown + step) });
   return [wrap(items.slice(0, shown)),
-    more > 0 && h('button.more', { onclick: unfold }, more > step ? `Show ${step} of ${format(more)} more` : `Show ${more} more`)];
+    more > 0 && h('button.more', { onclick: unfold }, `Show ${more > step ? `${step} of ` : ''}${format(more)}${shown ? ' more' : ''}`)];
 }
 
 // A bar of [tone, amount] parts.
