@@ -16,7 +16,7 @@ import (
 func printBlockers(w io.Writer, blockers []reason.Reason) {
 	var servers causes
 	for _, b := range blockers {
-		if name := b.Subject; name != "" && strings.HasPrefix(b.Text, "it") {
+		if name := b.Subject; name != "" {
 			b.Subject = ""
 			servers.add(b, name)
 		} else {

@@ -83,7 +83,7 @@ func (a *app) drainCommand() *cobra.Command {
 		}
 		latest, err := c.Job(cmd.Context(), host)
 		if err != nil {
-			return err
+			return fmt.Errorf("found no drain of %s: %w", host, err)
 		}
 		if latest.Kind != maintenance.Drain {
 			return fmt.Errorf("the latest job on %s is a %s, not a drain, so nothing was cancelled; `lifeboat jobs` lists them", host, latest.Kind)

@@ -55,7 +55,7 @@ func offset(opened, at time.Time) string {
 	case at.IsZero():
 		return ""
 	case d < time.Minute:
-		return fmt.Sprintf("%+.1fs", d.Seconds())
+		return fmt.Sprintf("%+.1fs", max(d, 0).Seconds())
 	default:
 		return "+" + span(d)
 	}

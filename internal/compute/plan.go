@@ -1,6 +1,7 @@
 package compute
 
 import (
+	"slices"
 	"time"
 
 	"lifeboat/internal/compute/maintenance"
@@ -81,9 +82,11 @@ func (c *Controller) destinations(room *move.Room, freed *host) []placement.Host
 		if h.node == nil || !h.Heartbeat.Known || !row.Up || row.Disabled || row.ForcedDown || !hasRoom && room.Providers != nil {
 			continue
 		}
+		// An enable can miss Placement, which Nova mends within a minute.
+		shunned := h != freed && slices.Contains(provider.Traits, "COMPUTE_STATUS_DISABLED")
 		place := c.layout.places[h.Name]
 		hosts = append(hosts, placement.Host{Name: h.Name, Zone: row.Zone, Domain: place.Domain, Kind: place.Kind, Free: provider.Free, Traits: provider.Traits,
-			Doubtful: h.Dark() || h.Overdue() || h.Verdict.Cut || h.locked() && h != freed || h.incident != nil && h.incident.Phase != recovery.Rejoining})
+			Doubtful: shunned || h.Dark() || h.Overdue() || h.Verdict.Cut || h.locked() && h != freed || h.incident != nil && h.incident.Phase != recovery.Rejoining})
 	}
 	return hosts
 }

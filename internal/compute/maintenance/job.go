@@ -61,7 +61,7 @@ type Plan struct {
 	Locks   bool   `json:"locks,omitempty"`
 	Unlocks bool   `json:"unlocks,omitempty"`
 	Steps   []Step `json:"steps"`
-	// Blockers refuse the job. One about a server has its name as Subject, and a text that starts with "it".
+	// Blockers refuse the job. One about a server has its name as Subject.
 	Blockers []reason.Reason `json:"blockers"`
 	// Digest changes when a server would be dealt with in another way, but not with a mere estimate.
 	Digest string `json:"digest"`

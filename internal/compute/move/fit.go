@@ -95,6 +95,11 @@ func (p *planner) try(m Move, s inventory.Server, need placement.Need) choice {
 	}
 	need.Named = need.Named || p.landed != nil
 	fit := p.room.Fit(need)
+	// Nova may pack requests that arrive together badly. Once it has refused our choice, it knows better.
+	if fit.Hosts > 1 && fit.Dest == "" && m.Tracking.Unplaced == 0 && p.scarce != nil && p.scarce() {
+		need.Named = true
+		fit = p.room.Fit(need)
+	}
 	// Hosts that keep its disk come first, even for a server that may lose it.
 	zoned := p.Policy.Domains.VolumesStay && s.Volumes > 0
 	if fit.Hosts == 0 && need.Within != nil && p.Job == nil && !zoned && p.optedIn(s, p.sv.Images[s.ImageID]) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"lifeboat/internal/compute/inventory"
@@ -48,6 +49,8 @@ type planner struct {
 	peers []int
 	// behind is set once a server must wait for room or a turn. All after it must too.
 	behind reason.Reason
+	// scarce, if set, reports that who stays down could depend on the hosts that Nova picks.
+	scarce func() bool
 }
 
 type rival struct {
@@ -65,6 +68,9 @@ func newPlanner(e Env, src Source, hosts []placement.Host) *planner {
 // Hosts are those that Nova would schedule to.
 func Plan(e Env, src Source, hosts []placement.Host, others []Source) ([]Move, []Command) {
 	p := newPlanner(e, src, hosts)
+	if e.Job == nil {
+		p.scarce = sync.OnceValue(func() bool { return !p.allFit(hosts, append(slices.Clip(others), src)) })
+	}
 	p.account(src)
 	p.own = p.flying
 	lowest := math.MaxInt
@@ -93,6 +99,22 @@ func Plan(e Env, src Source, hosts []placement.Host, others []Source) ([]Move, [
 		}
 	}
 	return p.moves, commands
+}
+
+// allFit reports that every server which is about to leave will find room, whichever hosts Nova picks.
+func (p *planner) allFit(hosts []placement.Host, sources []Source) bool {
+	room := placement.NewRoom(hosts)
+	for _, src := range sources {
+		if !src.Sending || src.Survey == nil {
+			continue
+		}
+		for _, m := range src.Moves {
+			if s, read := src.Survey.Servers[m.ServerID]; read && (m.Movable() || m.Status == Moving) {
+				room.Claim(p.need(m, s, src.Survey.Room), "")
+			}
+		}
+	}
+	return room.Ample()
 }
 
 // order puts first the members of affinity groups that have begun to move: only one host will do for them.
@@ -173,6 +195,9 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		return Command{}, false
 	}
 	for ; len(p.rivals) > 0 && p.rivals[0].Priority > m.Priority; p.rivals = p.rivals[1:] {
+		if p.scarce == nil || !p.scarce() {
+			continue
+		}
 		r := p.rivals[0]
 		need := p.need(*r.Move, r.survey.Servers[r.ServerID], r.survey.Room)
 		if fit := p.room.Fit(need); fit.Hosts > 0 {

@@ -100,6 +100,17 @@ func (r *Room) Take(n Need, dest string) {
 // them and whichever hosts it picks. That holds if each has as many slots open
 // to it as there are loose claims, a slot being big enough for any of them.
 func (r *Room) Safe() bool {
+	return r.safe(func(n Need, h *Host) bool { return allows(n.Group, h.Name) })
+}
+
+// Ample reports the same within every rule, those that Nova does not know included. No claim can then take another's room.
+func (r *Room) Ample() bool {
+	return r.safe(func(n Need, h *Host) bool {
+		return (n.Home == "" || n.Home == h.Domain) && allows(n.Group, h.Name) && allows(n.Within, h.Name)
+	})
+}
+
+func (r *Room) safe(allowed func(Need, *Host) bool) bool {
 	slot := inventory.Resources{}
 	for _, n := range r.loose {
 		for class, amount := range n.Resources {
@@ -118,7 +129,7 @@ func (r *Room) Safe() bool {
 	for _, n := range r.loose {
 		open := 0
 		for i := 0; i < len(r.hosts) && open < want; i++ {
-			if h := &r.hosts[i]; !h.Doubtful && h.suits(n) && allows(n.Group, h.Name) {
+			if h := &r.hosts[i]; !h.Doubtful && h.suits(n) && allowed(n, h) {
 				left := r.left(h)
 				open += left.slots(slot, want)
 			}
