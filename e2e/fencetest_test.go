@@ -3,12 +3,15 @@
 package e2e
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"lifeboat/e2e/harness"
+	"lifeboat/internal/fence/neighbour"
 )
 
 func TestFenceTest(t *testing.T) {
@@ -28,11 +31,12 @@ func TestFenceTest(t *testing.T) {
 	began := time.Now()
 	test := func(wantExit int, host string, flags ...string) string {
 		t.Helper()
-		out := s.lifeboat(wantExit, append([]string{"host", "fence-test", host}, flags...)...)
-		t.Log(out)
-		return out
+		return s.lifeboat(wantExit, append([]string{"host", "fence-test", host}, flags...)...)
 	}
 
+	if macs := slices.Collect(maps.Values(neighbour.Table())); !slices.Contains(macs, "02:00:00:00:01:01") {
+		t.Errorf("the MAC of %s is not among %v", right, macs)
+	}
 	// IPMI tells a GUID, which no host shows.
 	s.says(test(3, right), "UUID", "NOT PROVED", "nothing could be compared")
 	s.says(test(1, busy, "--power-off", "--yes"), "runs 1 server", "not in maintenance")

@@ -188,7 +188,7 @@ func (c *Controller) spare(now time.Time) {
 	for _, name := range t.test.others() {
 		h := c.hosts[name]
 		// One that stays off when the tested device is on again has failed by itself.
-		if h != nil && (t.onAt.IsZero() || h.Dark() && !(h.Verdict.Off && h.Power.Asked.After(t.onAt))) {
+		if h != nil && (t.onAt.IsZero() || h.Dark() && (!h.Verdict.Off || h.Power.Asked.Before(t.onAt))) {
 			h.manual++
 			t.spared = append(t.spared, h)
 		}

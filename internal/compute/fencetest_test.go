@@ -232,7 +232,7 @@ func TestPowerComesBackWhateverHappens(t *testing.T) {
 				tc.meanwhile(b)
 			}
 			b.end(tc.outcome, tc.code)
-			time.Sleep(5 * time.Minute)
+			time.Sleep(2 * time.Minute)
 			b.allPowered()
 		})
 	}
@@ -272,10 +272,17 @@ func TestFenceTestKilledAtEachStep(t *testing.T) {
 				}
 				time.Sleep(downFor)
 				b.start()
-				time.Sleep(5 * time.Minute)
+				var test compute.FenceTest
+				for range 5 {
+					time.Sleep(time.Minute)
+					var err error
+					test, err = b.LatestFenceTest(b.ctx)
+					if b.must(err); (test.Host == "" || !test.Ended.IsZero()) && len(b.world.Stranded()) == 0 {
+						break
+					}
+				}
 				b.allPowered()
-				test, err := b.LatestFenceTest(b.ctx)
-				if b.must(err); test.Host != "" && (test.Ended.IsZero() || test.Outcome != tc.outcome && test.Reason.Code != "interrupted") {
+				if test.Host != "" && (test.Ended.IsZero() || test.Outcome != tc.outcome && test.Reason.Code != "interrupted") {
 					b.Fatalf("the test is %+v", test)
 				}
 				// The simulator objects to any power-off of a living host, which is the test's purpose.

@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -108,9 +107,11 @@ func readCSV(path string) (map[string][]config.Level, error) {
 	if err != nil {
 		return nil, config.Problems{{File: path, Cause: err.Error(), Remedy: "name a readable CSV file"}}
 	}
+	// Spreadsheets on a Mac may end lines with CR alone.
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	// A spreadsheet's separator follows its language.
 	for _, separator := range ",;\t" {
-		s := &sheet{Reader: csv.NewReader(bytes.NewReader(data)), path: path}
+		s := &sheet{Reader: csv.NewReader(strings.NewReader(text)), path: path}
 		s.Comma, s.FieldsPerRecord, s.TrimLeadingSpace = separator, -1, separator != '\t'
 		if s.findHeader() {
 			return s.devices()
@@ -142,6 +143,9 @@ func (s *sheet) devices() (map[string][]config.Level, error) {
 			devices[host], lines[strings.ToLower(host)] = []config.Level{{device}}, line
 		}
 	}
+	if len(devices)+len(s.problems) == 0 {
+		s.problem(0, "no row lists a BMC", "add a row for each host below the header")
+	}
 	return devices, s.problems.Err()
 }
 
@@ -153,7 +157,7 @@ func (s *sheet) device(line int, row []string) (host string, d config.Device, ok
 		}
 	}
 	host, all := cells[colHost], strings.Join(cells[:], "")
-	d = config.Device{Address: withPort(cells[colAddress], cells[colPort]), Username: cells[colUsername], Password: config.Secret(cells[colPassword]), System: cells[colSystem]}
+	d = config.Device{Address: withPort(cells[colAddress], strings.TrimSuffix(cells[colPort], ".0")), Username: cells[colUsername], Password: config.Secret(cells[colPassword]), System: cells[colSystem]}
 	if file := cells[colPasswordFile]; file != "" {
 		if d.PasswordFile = file; !filepath.IsAbs(file) {
 			d.PasswordFile, _ = filepath.Abs(filepath.Join(filepath.Dir(s.path), file)) // left empty, it is reported as missing
@@ -168,7 +172,7 @@ func (s *sheet) device(line int, row []string) (host string, d config.Device, ok
 	case len(row) > s.width && strings.TrimSpace(strings.Join(row[s.width:], "")) != "":
 		s.problem(line, "the row has more cells than the header", "put a cell that holds the separator in quotes")
 	case strings.ContainsFunc(all, func(r rune) bool { return r == unicode.ReplacementChar || unicode.IsControl(r) }):
-		s.problem(line, "a cell holds a line break, or text that is not UTF-8", "remove the break, and save the file as CSV UTF-8")
+		s.problem(line, "a cell holds a line break or other control character, or is not UTF-8", "retype it, and save the file as CSV UTF-8")
 	case !userfile.IsName(host):
 		s.problem(line, "the host cell is not a host's name", "use a name that `openstack compute service list` shows")
 	case d.Agent != "ipmi" && d.Agent != "redfish":

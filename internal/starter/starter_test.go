@@ -78,6 +78,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":   clean,
 		"Windows": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"Mac":     strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16":  utf16,
 		"German":  "Unsere BMCs;;;\n;;;\nRack;Host Name;Password;BMC IP;User\n1;C1.example;007é;127.0.0.1;root\n;;;\n1;c2;\"p,w\"\"d\";https://127.0.0.2;root;;\n2;c3;;;\n",
 		"typed":   "# BMCs\nhost, address, username, password\n\nc1 , 127.0.0.1, root, 007é\n# c3, 127.0.0.3, root, old\nc2, https://127.0.0.2, root, \"p,w\"\"d\"",
@@ -96,6 +97,7 @@ func TestBadCSVWritesNothing(t *testing.T) {
 	for text, want := range map[string]string{
 		"c1,127.0.0.1,root,hunter2":                         "no row names the columns",
 		"host,address\nc1,127.0.0.1":                        "lacks the BMCs' login",
+		header:                                              "no row lists a BMC",
 		"host,ip,bmc ip,user,password":                      "columns 2 and 3",
 		header + "c1,127.0.0.1,root,hunter2,x":              ":2: the row has more cells",
 		header + "c1,127.0.0.1,root,hunter2\xe9":            "not UTF-8",
@@ -115,7 +117,7 @@ func TestBadCSVWritesNothing(t *testing.T) {
 
 func TestBMCsThatAreLeftOutAreNamed(t *testing.T) {
 	r, got := write(t, starter.Options{CSV: put(t, filepath.Join(t.TempDir(), "bmcs.csv"),
-		"host,address,port,username,password\nc1,127.0.0.1,6230,r,hunter2\nc2,127.0.0.2,,r,hunter2\nc3,127.0.0.2,623,r,hunter2\ngone,127.0.0.4,,r,hunter2\n")})
+		"host,address,port,username,password\nc1,127.0.0.1,6230.0,r,hunter2\nc2,127.0.0.2,,r,hunter2\nc3,127.0.0.2,623,r,hunter2\ngone,127.0.0.4,,r,hunter2\n")})
 	warnings := fmt.Sprint(r.Warnings)
 	if len(got) != 1 || got["c1.example"] != "ipmi 127.0.0.1:6230 r hunter2" || len(r.Warnings) != 3 || !strings.Contains(warnings, `"gone" is not a compute host`) {
 		t.Fatalf("got %q, %s", got, warnings)
