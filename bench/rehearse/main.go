@@ -25,7 +25,7 @@ import (
 var (
 	hosts   = flag.Int("hosts", 5000, "hosts in the cloud")
 	servers = flag.Int("servers", 100_000, "servers in the cloud")
-	runs    = flag.Int("runs", 5, "runs of each case, each on other hosts")
+	runs    = flag.Int("runs", 5, "runs of each case but the rack, each on other hosts")
 	only    = flag.String("only", "", "run just the case with this name")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 )
@@ -36,12 +36,13 @@ var cases = []struct {
 	failed    int
 	full      float64
 	noDevices bool
+	once      bool // it is too slow to repeat
 }{
 	{name: "one-host", failed: 1},
 	{name: "one-host-full-cloud", failed: 1, full: 2},
 	{name: "one-host-no-device", failed: 1, noDevices: true},
 	{name: "three-hosts", failed: 3},
-	{name: "rack", failed: 40},
+	{name: "rack", failed: 40, once: true},
 }
 
 func main() {
@@ -79,7 +80,11 @@ func measure() error {
 		}
 		var took []time.Duration
 		moved, down, spent := 0, 0, cpuTime()
-		for run := range *runs {
+		times := *runs
+		if c.once {
+			times = 1
+		}
+		for run := range times {
 			var request rehearse.Request
 			for n := range c.failed {
 				request.Hosts = append(request.Hosts, snapshottest.Host(40*run+n))
@@ -92,8 +97,8 @@ func measure() error {
 			took, moved, down = append(took, time.Since(began).Round(time.Millisecond)), moved+len(result.Moves), down+len(result.Down)
 		}
 		slices.Sort(took)
-		spent = ((cpuTime() - spent) / time.Duration(*runs)).Round(time.Millisecond)
-		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%d\t%d\n", c.name, took[len(took)/2], took[len(took)-1], spent, moved / *runs, down / *runs)
+		spent = ((cpuTime() - spent) / time.Duration(times)).Round(time.Millisecond)
+		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%d\t%d\n", c.name, took[len(took)/2], took[len(took)-1], spent, moved/times, down/times)
 	}
 	if *only != "" {
 		return nil

@@ -57,7 +57,7 @@ func (r *run) limits(result Result) []reason.Reason {
 	}
 	moves := len(result.Moves) > 0
 	add(slices.ContainsFunc(result.Moves, func(m Move) bool { return m.Estimate }), "estimate",
-		"where Nova chooses, the destination is an estimate; when room is scarce, another choice can change who stays down")
+		"where Nova chooses, the destination is an estimate: the host with most free memory")
 	add(moves, "filters", "of Nova's rules it knows room, traits, zones and server groups, but not other filters (NUMA, PCI, aggregates, images), cells, or the largest server that a host takes")
 	add(moves && !r.Pins && r.zones() > 1, "pins",
 		"Nova is older than API 2.96 and does not show which servers are pinned to a zone; a pinned one stays down if its own zone has no room")

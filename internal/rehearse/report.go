@@ -12,7 +12,7 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// runs goes by the power state too: a server in ERROR may run, and an active one may have crashed.
+// runs goes by the power state too: a server that is paused, rescued or in ERROR has a guest to lose.
 func runs(s inventory.Server) bool {
 	return s.State == inventory.Active || s.State != inventory.Stopped && (s.Power == inventory.GuestRunning || s.Power == inventory.GuestPaused)
 }

@@ -19,15 +19,14 @@ var (
 		"lifeboat:restart_crashed", "lifeboat:recovery_action", "lifeboat:fault_domain",
 	}
 	flavorKeys = []string{
-		"hw:cpu_policy", "hw:tpm_version", "hw:tpm_secret_security", "hw:mem_encryption", "hw:mem_page_size", "hw:numa_nodes",
+		"hw:cpu_policy", "hw:tpm_version", "hw:tpm_secret_security", "hw:mem_encryption",
 		"accel:device_profile", "pci_passthrough:alias",
 	}
-	imageKeys = []string{"hw_tpm_version", "hw_mem_encryption"}
 )
 
 func isMark(key string) bool { return slices.Contains(markKeys, key) }
 
-func isImageRule(key string) bool { return slices.Contains(imageKeys, key) }
+func isImageRule(key string) bool { return key == "hw_tpm_version" }
 
 func isFlavorRule(key string) bool {
 	return isMark(key) || slices.Contains(flavorKeys, key) || strings.HasPrefix(key, "resources:") || strings.HasPrefix(key, "trait:")
