@@ -202,7 +202,7 @@ func TestSignInStalenessAndRevocation(t *testing.T) {
 	}
 }
 
-// With -v it gives the figures of docs/api.md. It is not parallel, so that they are its own.
+// With -v it prints timings. It is not parallel, so that they are its own.
 func TestFiveThousandHosts(t *testing.T) {
 	c, found := cloud(5000, 25)
 	s, b := newStage(t, api.Roles{Compute: api.ComputeRoutes(c)}, found)

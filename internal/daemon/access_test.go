@@ -30,7 +30,7 @@ type open struct {
 	shown []string
 }
 
-func newOpen(t *testing.T, lines ...string) *open {
+func newOpen(t *testing.T) *open {
 	o := &open{site: newSite(t)}
 	cloud := o.cloud
 	keystone := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -51,7 +51,7 @@ func newOpen(t *testing.T, lines ...string) *open {
 	o.cloud = keystone.URL
 	o.login("good-1")
 	o.write("tokens", "ann full "+fullToken+"\nwall read-only "+readToken)
-	o.configure(append(lines, `api: {listen: "127.0.0.1:0", token_file: tokens}`)...)
+	o.configure(`api: {listen: "127.0.0.1:0", token_file: tokens}`)
 	o.daemon, o.stop = o.start()
 	return o
 }

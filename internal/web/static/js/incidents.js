@@ -24,11 +24,11 @@ function live(host, rows) {
   const tone = host.why?.remedy ? 'bad' : hostTone(host);
   return h(`article.card.incident.${tone}`, { 'data-key': host.incident },
     h('header', h('h3', hostButton(host.name)), badge(tone, host.state),
-      h('span.dim', [host.domain, incident && `silent since ${clock(incident.opened)}, ${age(incident.opened)} ago`].filter(Boolean).join(' · ')),
+      h('span.dim', [host.domain, incident && `fell silent at ${clock(incident.opened)}, ${age(incident.opened)} ago`].filter(Boolean).join(' · ')),
       h('code.end', host.incident)),
     h('.split',
       h('', timeline(incident, host.state),
-        h('.now', why(host.why), host.next && h('p.dim', `Next: ${host.next}`)),
+        h('.now', why(host.why), host.next !== 'wait' && host.next && h('p.dim', `Next: ${host.next}`)),
         incident && h('details', h('summary', `All ${count(incident.steps.length, 'step')}`), steps(incident))),
       moves(host.incident, host.servers, rows)));
 }
