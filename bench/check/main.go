@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -42,10 +43,10 @@ func main() {
 		os.Exit(2)
 	}
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(out, "CLOUD\tMEDIAN\tSLOWEST\tSTRANDED BY HOST\tBY DOMAIN\tWITHIN %s\n", target)
+	fmt.Fprintf(out, "CLOUD\tMEDIAN\tSLOWEST\tMEAN CPU\tSTRANDED BY HOST\tBY DOMAIN\tWITHIN %s\n", target)
 	missed := false
 	for _, c := range clouds {
-		times, result, err := measure(c, snapshottest.Shape{Seed: 1, Hosts: *hosts, Servers: *servers, Full: c.full}, *runs)
+		times, cpu, result, err := measure(c, snapshottest.Shape{Seed: 1, Hosts: *hosts, Servers: *servers, Full: c.full}, *runs)
 		if err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
@@ -59,7 +60,7 @@ func main() {
 		}
 		median := times[len(times)/2]
 		missed = missed || median > target
-		fmt.Fprintf(out, "%s\t%.2f s\t%.2f s\t%d\t%d\t%t\n", c.name, median.Seconds(), times[len(times)-1].Seconds(), byHost, byDomain, median <= target)
+		fmt.Fprintf(out, "%s\t%.2f s\t%.2f s\t%.2f s\t%d\t%d\t%t\n", c.name, median.Seconds(), times[len(times)-1].Seconds(), cpu.Seconds(), byHost, byDomain, median <= target)
 	}
 	out.Flush()
 	if missed {
@@ -67,19 +68,26 @@ func main() {
 	}
 }
 
-// measure returns the times in order.
-func measure(c cloud, shape snapshottest.Shape, runs int) (times []time.Duration, result *check.Cloud, err error) {
+// measure returns the times in order, and the mean use of processors, which a busy machine changes less.
+func measure(c cloud, shape snapshottest.Shape, runs int) (times []time.Duration, cpu time.Duration, result *check.Cloud, err error) {
 	s, policy := snapshottest.Generate(shape), compute.DefaultPolicy()
 	policy.Move.Domains = c.domains
+	before := processorTime()
 	for range runs {
 		began := time.Now()
 		e, err := checktest.Evidence(context.Background(), s, policy)
 		if err != nil {
-			return nil, nil, err
+			return nil, 0, nil, err
 		}
 		result = check.Analyse(e, &check.Findings{})
 		times = append(times, time.Since(began))
 	}
 	slices.Sort(times)
-	return times, result, nil
+	return times, (processorTime() - before) / time.Duration(runs), result, nil
+}
+
+func processorTime() time.Duration {
+	var used syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &used) // it fails only for a bad argument
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }

@@ -42,7 +42,7 @@ type checkSettings struct {
 }
 
 // openCheck is called once every role is open: d.compute, d.routes.Router and d.routes.Provision are nil for those that are off.
-func (d *Daemon) openCheck(_ context.Context, e env, _ Options) (*checker, error) {
+func (d *Daemon) openCheck(_ context.Context, e env, _ Options) (*checker, error) { //nolint:unparam // it opens as the other roles do
 	c := &checker{daemon: d, node: e.node, wake: make(chan struct{}, 1)}
 	c.local = newKeeper(c.checkLocal)
 	c.use(e.config)
