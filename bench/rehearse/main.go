@@ -39,7 +39,7 @@ var cases = []struct {
 	once      bool // it is too slow to repeat
 }{
 	{name: "one-host", failed: 1},
-	{name: "one-host-full-cloud", failed: 1, full: 2},
+	{name: "one-host-full-cloud", failed: 1, full: 100},
 	{name: "one-host-no-device", failed: 1, noDevices: true},
 	{name: "three-hosts", failed: 3},
 	{name: "rack", failed: 40, once: true},

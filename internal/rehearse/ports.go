@@ -18,6 +18,7 @@ import (
 )
 
 // cloud answers from the snapshot what a recovery does not change, and else from the simulator.
+// Lists are copied, since a caller may sort what it gets.
 type cloud struct {
 	sim.Loaded
 	// adapter is one level deeper, so that it gets only the calls that are left.
@@ -42,17 +43,19 @@ func unread(text string) error {
 }
 
 func (c cloud) Aggregates(context.Context) ([]inventory.Aggregate, error) {
-	return c.cast.Aggregates, nil
+	return slices.Clone(c.cast.Aggregates), nil
 }
 
-func (c cloud) Groups(context.Context) ([]inventory.Group, error) { return c.cast.groups, nil }
+func (c cloud) Groups(context.Context) ([]inventory.Group, error) {
+	return slices.Clone(c.cast.groups), nil
+}
 
 func (c cloud) Flavors(context.Context) ([]inventory.Flavor, error) {
-	return c.cast.Flavors, unread(c.cast.Unread.Flavors)
+	return slices.Clone(c.cast.Flavors), unread(c.cast.Unread.Flavors)
 }
 
 func (c cloud) Images(context.Context) ([]inventory.Image, error) {
-	return c.cast.Images, unread(c.cast.Unread.Images)
+	return slices.Clone(c.cast.Images), unread(c.cast.Unread.Images)
 }
 
 func (c cloud) Image(_ context.Context, id string) (inventory.Image, error) {
