@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	_ "time/tzdata" // the machine may have no zones
@@ -29,6 +30,22 @@ func TestAnIncidentsTimesAreUTCInAnyZone(t *testing.T) {
 	for _, at := range times {
 		if !strings.HasSuffix(at, "Z") {
 			t.Fatalf("%s is not in UTC", at)
+		}
+	}
+}
+
+// Every role pays for every package's variables, and one careless regular expression has cost a tenth of the daemon's memory.
+func TestStartingAllocatesLittle(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "version")
+	cmd.Env = append(os.Environ(), asProgram+"=1", "GODEBUG=inittrace=1")
+	out, err := cmd.CombinedOutput()
+	inits := regexp.MustCompile(`init (\S+) .* (\d+) bytes`).FindAllStringSubmatch(string(out), -1)
+	if err != nil || len(inits) == 0 {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for _, found := range inits {
+		if size, _ := strconv.Atoi(found[2]); size > 400<<10 {
+			t.Errorf("%s allocates %d KiB at start", found[1], size>>10)
 		}
 	}
 }

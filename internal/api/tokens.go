@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"lifeboat/internal/userfile"
 )
@@ -18,8 +19,9 @@ const (
 )
 
 var (
-	tokenShape = regexp.MustCompile(`^` + TokenPrefix + `[\w+/=.~-]{24,256}$`)
-	holderName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]{0,63}$`)
+	// Lengths are checked apart, since a long counted repeat takes megabytes.
+	tokenShape = regexp.MustCompile(`^` + TokenPrefix + `[\w+/=.~-]{24,}$`)
+	holderName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@-]*$`)
 	rights     = map[string]bool{"full": false, "read-only": true}
 )
 
@@ -64,9 +66,9 @@ func ParseTokens(data []byte) (all Tokens, faults []userfile.Fault) {
 		switch {
 		case !known:
 			fail("its second word is neither full nor read-only", layout)
-		case !holderName.MatchString(words[0]) || strings.HasPrefix(words[0], TokenPrefix):
+		case !holderName.MatchString(words[0]) || utf8.RuneCountInString(words[0]) > 64 || strings.HasPrefix(words[0], TokenPrefix):
 			fail("its first word is not a name", "use up to 64 letters, digits and _.@- that are not a token")
-		case !tokenShape.MatchString(words[2]):
+		case !tokenShape.MatchString(words[2]) || len(words[2]) > len(TokenPrefix)+256:
 			fail("its token is not "+TokenPrefix+" and then 24 to 256 characters", "make one with: echo "+TokenPrefix+"$(openssl rand -hex 24)")
 		case slices.ContainsFunc(all, func(other token) bool { return other.digest == t.digest }):
 			fail("its token is on an earlier line too", "give each holder their own")

@@ -83,7 +83,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "lifeboat",
-		Short:         "Lifeboat fences a failed OpenStack compute host and restarts its servers elsewhere",
+		Short:         "Lifeboat keeps OpenStack servers, router addresses and provisioning running when a machine fails",
 		Version:       build().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,

@@ -31,7 +31,7 @@ var ErrNotFound = errors.New("not found")
 
 var (
 	label     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-	subdomain = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$`)
+	subdomain = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`)
 )
 
 // Client is safe for concurrent use.
@@ -59,7 +59,7 @@ func (r Ref) Check() error {
 	if !label.MatchString(r.Namespace) {
 		problems = append(problems, fmt.Errorf("namespace %q is not valid; use up to 63 lower-case letters, digits and dashes", r.Namespace))
 	}
-	if r.Name != "" && !subdomain.MatchString(r.Name) {
+	if r.Name != "" && (len(r.Name) > 253 || !subdomain.MatchString(r.Name)) {
 		problems = append(problems, fmt.Errorf("name %q is not valid; use up to 253 lower-case letters, digits, dashes and dots", r.Name))
 	}
 	return errors.Join(problems...)

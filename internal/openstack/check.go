@@ -14,8 +14,6 @@ import (
 // cinders holds Cinder under its official type, and under the one that most catalogs still use.
 var cinders = []service{{"Cinder", "block-storage", "v3"}, {"Cinder", "volumev3", "v3"}}
 
-func init() { called = append(called, cinders...) }
-
 // Self says who Lifeboat's own login is.
 func (c *Client) Self(ctx context.Context) (Caller, error) {
 	tok, err := c.keys.token(ctx, nil)

@@ -27,7 +27,7 @@ const (
 )
 
 // called lists the services that a Client finds through the catalog.
-var called = []service{nova, placement, glance, neutron}
+var called = append([]service{nova, placement, glance, neutron}, cinders...)
 
 // PasswordLogin is a user and project in the default domain, with the public endpoints of any region.
 func PasswordLogin(authURL, username, password, project string) Login {
