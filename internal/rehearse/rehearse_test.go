@@ -204,7 +204,7 @@ func TestCancelled(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	s := newSmall()
-	s.Pins, s.Daemon = false, nil
+	s.Pins, s.Daemon, s.Providers = false, nil, s.Providers[:3]
 	r, err := Run(t.Context(), s.Snapshot, s.Setup, Request{Hosts: []string{"c1"}})
 	var codes []string
 	for _, limit := range r.Limits {
@@ -213,7 +213,7 @@ func TestLimits(t *testing.T) {
 	if want := []string{"estimate", "filters", "pins", "rebuilds", "no-daemon"}; err != nil || !slices.Equal(codes, want) {
 		t.Fatalf("got %v (%v), want %v", codes, err, want)
 	}
-	// Lifeboat names a host at home, and leaves the choice abroad to Nova.
+	// Lifeboat names a host at home, and leaves it to Nova to find the only other.
 	if home, away := r.Moves[0], r.Moves[1]; home.Estimate || home.Away || !away.Estimate || !away.Away || away.Domain != "az2" {
 		t.Errorf("moves: %+v", r.Moves)
 	}
