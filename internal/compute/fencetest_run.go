@@ -136,15 +136,25 @@ func (c *Controller) tendFenceTest(now time.Time) {
 	}
 }
 
+// offMayLand reports that an off command that was not seen to take effect may yet do so at a time.
+func (t *tester) offMayLand(at time.Time) bool {
+	_, timeout := t.fencer.Level(t.test.Level - 1)
+	return !t.test.Off && at.Before(t.restoring.Add(timeout))
+}
+
 // listen notes the hosts that fell silent while the power was off.
 func (c *Controller) listen(now time.Time) {
 	t := &c.tester
 	for _, h := range t.watched {
-		if !h.Dark() || !t.onAt.IsZero() && h.Verdict.Quiet.After(t.onAt) {
+		late := !t.onAt.IsZero() && h.Verdict.Quiet.After(t.onAt)
+		if !h.Dark() || late && !t.offMayLand(h.Verdict.Quiet) {
 			continue
 		}
 		if !slices.Contains(t.test.Silent, h.Name) {
 			t.test.Silent, t.silentAt = append(slices.Clip(t.test.Silent), h.Name), now
+			if late {
+				t.onAt = time.Time{} // the power is owed again
+			}
 		}
 		if h.Name != t.test.Host && t.test.Off && t.restoring.IsZero() && h.Power.State == fence.On && h.Power.Asked.After(t.offAt) {
 			t.test.Astray = true
@@ -216,9 +226,7 @@ func (c *Controller) bringBack(now time.Time) {
 		c.endFenceTest(now, Undecided, reason.New("entry-gone", "%s is no longer under fencing, and the test may have left it off", t.test.Device).Fix("power it on by hand"))
 		return
 	}
-	// An off command that was not seen to take effect may yet do so.
-	_, timeout := fencer.Level(t.test.Level - 1)
-	if t.onAt.IsZero() || t.on.err != nil || !t.test.Off && t.on.began.Before(t.restoring.Add(timeout)) {
+	if t.onAt.IsZero() || t.on.err != nil || t.offMayLand(t.on.began) {
 		if t.on.due(now, recheckOn) && t.on.ready(now, recheckOn, 30*time.Second) {
 			c.switchOnAgain(fencer)
 		}

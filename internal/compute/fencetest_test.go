@@ -294,3 +294,20 @@ func TestFenceTestKilledAtEachStep(t *testing.T) {
 		}
 	}
 }
+
+func TestALateOffStartsNoRecovery(t *testing.T) {
+	for delay := 3 * time.Minute; delay < 3*time.Minute+5*time.Second; delay += time.Second {
+		onBench(t, delay.String(), func(b *bench) { b.entries["c1"] = []string{sim.BMCURL("c3")} }, func(b *bench) {
+			b.bmc("c3").Set(bmc.Quirks{OffDelay: delay})
+			b.must(b.begin("c1", 1))
+			time.Sleep(10 * time.Second)
+			b.bmc("c3").Set(bmc.Quirks{})
+			test := b.end(compute.Undecided, "not-off")
+			time.Sleep(3 * time.Minute)
+			broken := slices.DeleteFunc(b.world.Violations(), func(v string) bool { return strings.Contains(v, "is powered off") })
+			if web, _ := b.world.Server("web"); web.Host != "c3" || !slices.Equal(test.Silent, []string{"c3"}) || len(broken) > 0 {
+				b.Fatalf("web is on %s, silent = %v, violations = %q", web.Host, test.Silent, broken)
+			}
+		})
+	}
+}
