@@ -244,10 +244,16 @@ func (c *Controller) deviceBlockers(h *host, report FenceReport, tested LevelRep
 	if tested.Level == 1 && h.Power.Wrong && tested.Outcome == Undecided {
 		stop = append(stop, detect.WrongDevice())
 	}
-	if slices.ContainsFunc(tested.Identities, func(id fence.Identity) bool { return id.UUID != "" && strings.EqualFold(id.UUID, c.self.ServerID) }) {
+	if slices.ContainsFunc(tested.Identities, c.isSelf) {
 		stop = append(stop, reason.New("runs-lifeboat", "%s switches the machine that Lifeboat runs on", tested.Device).Fix(fixEntry, h.Name))
 	}
 	return stop
+}
+
+// isSelf needs the name too: only root can read the machine's UUID, and BMCs spell it in several ways.
+func (c *Controller) isSelf(id fence.Identity) bool {
+	named, _ := NewNames([]string{c.self.Name}).Find(id.HostName)
+	return named != "" || id.UUID != "" && strings.EqualFold(id.UUID, c.self.ServerID)
 }
 
 // levelName counts from 1, and is empty if the fencer has no such level.

@@ -311,3 +311,10 @@ func TestALateOffStartsNoRecovery(t *testing.T) {
 		})
 	}
 }
+
+func TestLifeboatsOwnMachineIsKnownByName(t *testing.T) {
+	onBench(t, "", func(b *bench) { b.self.Name = "ctl.example" }, func(b *bench) {
+		b.bmc("c1").SetIdentity(bmc.Identity{HostName: "CTL"})
+		b.refused("c1", 1, "runs-lifeboat")
+	})
+}
