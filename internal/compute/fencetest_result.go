@@ -70,8 +70,12 @@ func (c *Controller) endFenceTest(now time.Time, outcome Outcome, why reason.Rea
 		t.test, t.stored, t.watched = test, test, nil
 		c.logReason(test.Reason, slog.String("host", test.Host), slog.String("by", test.By))
 		// A recovery must not use a device that is known to be another machine's.
-		if h := c.hosts[test.Host]; h != nil && outcome != Undecided && levelName(h.fencer, 1) == test.Device {
-			h.Power, h.reading.began = detect.Power{Wrong: outcome == Foreign, Condemned: outcome == Foreign}, time.Time{}
+		if h := c.hosts[test.Host]; h != nil && outcome != Undecided && levelName(h.fencer, test.Level) == test.Device {
+			wrong := outcome == Foreign || slices.ContainsFunc(pins[test.Host].Levels, func(l PinnedLevel) bool { return l.tested(Foreign) })
+			// A later level that passes says nothing of the first.
+			if wrong || test.Level == 1 {
+				h.Power, h.reading.began = detect.Power{Wrong: wrong, Condemned: wrong}, time.Time{}
+			}
 		}
 	}, encode(kindFenceTest, "latest", test))
 	_ = c.flush(&b) // it is reported as a hold

@@ -318,3 +318,18 @@ func TestLifeboatsOwnMachineIsKnownByName(t *testing.T) {
 		b.refused("c1", 1, "runs-lifeboat")
 	})
 }
+
+func TestAWrongLaterLevelIsNotUsed(t *testing.T) {
+	onBench(t, "", func(b *bench) { b.entries["c1"] = append(b.entries["c1"], sim.PDUURL("c2")) }, func(b *bench) {
+		b.bmc("c1").SetIdentity(bmc.Identity{HostName: "c1"})
+		b.must(b.begin("c1", 2))
+		b.end(compute.Foreign, "foreign")
+		b.must(b.begin("c1", 1))
+		b.end(compute.Own, "proved")
+		b.must(b.world.SetBMC("c1", sim.Down))
+		before := len(b.events("outlet-off"))
+		if _, err := b.Power(b.ctx, "c1", compute.PowerOff, true, "ann"); err == nil || len(b.events("outlet-off")) > before {
+			b.Fatal("the wrong outlet is still used")
+		}
+	})
+}
