@@ -59,6 +59,15 @@ func (t *tester) busy() reason.Reason {
 	return reason.New("testing", "%s is testing %s (%s)", t.test.By, t.test.Host, t.test.Reason.Text).Fix("wait for that test to end")
 }
 
+// warning tells those who do not follow the test that a machine may be staying off.
+func (t *tester) warning() reason.Reason {
+	if !t.open() || t.on.err == nil {
+		return reason.Reason{}
+	}
+	return reason.New("test-left-off", "the fence test of %s by %s cannot switch %s on again, and keeps trying: %v", t.test.Host, t.test.By, t.test.Device, t.on.err).
+		Fix("mend that, or power the machine on by hand")
+}
+
 // others returns the hosts that fell silent, but for the one under test.
 func (t *FenceTest) others() []string {
 	return slices.DeleteFunc(slices.Clone(t.Silent), func(name string) bool { return name == t.Host })

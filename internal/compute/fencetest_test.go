@@ -333,3 +333,16 @@ func TestAWrongLaterLevelIsNotUsed(t *testing.T) {
 		}
 	})
 }
+
+func TestStatusSaysThatATestHasLeftThePowerOff(t *testing.T) {
+	onBench(t, "", nil, func(b *bench) {
+		b.must(b.begin("c1", 1))
+		time.Sleep(500 * time.Millisecond)
+		b.must(b.world.SetBMC("c1", sim.Down))
+		time.Sleep(time.Minute)
+		s, err := b.Status(b.ctx)
+		if b.must(err); len(s.Warnings) != 1 || s.Warnings[0].Code != "test-left-off" || s.Warnings[0].Remedy == "" {
+			b.Fatalf("warnings = %+v", s.Warnings)
+		}
+	})
+}

@@ -191,6 +191,7 @@ func (c *Controller) Status(ctx context.Context) (Status, error) {
 		if err := cmp.Or(c.watch.listing.failing(now), c.watch.reading.failing(now)); err != nil && c.blocked.IsZero() {
 			s.Warnings = append(s.Warnings, reason.New("guests-unwatched", "cannot tell whether guests have crashed: %v", err))
 		}
+		s.Warnings = append(s.Warnings, blockers(c.tester.warning())...)
 		s.Jobs, s.Displaced, s.Crashed, s.Relaxed = c.openJobs(), c.listDisplaced(), c.watch.list(), c.overrides.list()
 		for _, h := range c.sorted {
 			if h.shown != "" {
