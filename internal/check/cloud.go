@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -21,6 +22,8 @@ type Evidence struct {
 	// Encrypted holds the IDs of servers that have an encrypted volume.
 	Encrypted map[string]bool
 	Pins      []compute.Pin
+	// MACs is what answers for each address on Lifeboat's own links.
+	MACs map[netip.Addr]string
 	// Devices is by host.
 	Devices map[string]Answers
 }

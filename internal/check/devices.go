@@ -147,5 +147,11 @@ func (a *analysis) readPins() map[string]pinned {
 			}
 		}
 	}
+	for host, why := range a.Outlook.Foreign(a.Pins, a.MACs) {
+		if fault := notItsOwn; fenced[host] && found[host].fault.IsZero() {
+			fault.Code = why.Code
+			found[host] = pinned{fault: fault, detail: why.Text}
+		}
+	}
 	return found
 }

@@ -10,6 +10,7 @@ import (
 	"lifeboat/internal/compute"
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/fence"
+	"lifeboat/internal/fence/neighbour"
 	"lifeboat/internal/openstack"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
@@ -83,7 +84,7 @@ func (c Compute) read(ctx context.Context, found *Findings) (e Evidence, err err
 		found.Add(Trouble, Explain("pins-unread", err))
 		c.Devices.askAgain()
 	}
-	e.Devices = c.Devices.known
+	e.Devices, e.MACs = c.Devices.known, neighbour.Table()
 	return e, nil
 }
 

@@ -256,3 +256,16 @@ func (o Outlook) ComparePins(ctx context.Context, readings map[string][]fence.Re
 	}
 	return sortedPins(pins), err
 }
+
+// Foreign says, by host, which pinned devices tell another host's name or MAC. A power-off test outweighs both.
+func (o Outlook) Foreign(pins []Pin, macs map[netip.Addr]string) map[string]reason.Reason {
+	found, shows := map[string]reason.Reason{}, o.copy.shows(macs, nil)
+	for _, pin := range pins {
+		for i, l := range pin.Levels {
+			if r := shows.judge(pin.Host, i, fence.Reading{Device: l.Device, Identities: l.Identities}); r.Outcome == Foreign && !l.Proved() {
+				found[pin.Host] = cmp.Or(found[pin.Host], r.Reason)
+			}
+		}
+	}
+	return found
+}

@@ -45,7 +45,9 @@ func (c *Controller) shows(macs map[netip.Addr]string, pins map[string]Pin) show
 		if h.node == nil {
 			continue
 		}
-		s.hostOfNode[h.node.Name] = h.Name
+		if h.node.Name != "" { // it would match every device that tells no name
+			s.hostOfNode[h.node.Name] = h.Name
+		}
 		for _, p := range h.Probes {
 			mac := macs[p.Addr]
 			if other, seen := s.byMAC[mac]; seen && other.host != h.Name {

@@ -22,6 +22,7 @@ import (
 	"lifeboat/internal/router/aws/ec2test"
 	"lifeboat/internal/router/routertest"
 	"lifeboat/internal/sim"
+	"lifeboat/internal/sim/bmc"
 )
 
 // checkedCloud notes when each check reads the cloud. Only a check lists flavors.
@@ -198,4 +199,19 @@ func TestCheckAloneOfTheOtherRoles(t *testing.T) {
 			t.Errorf("%s gives %+v, want %q", step[0], r.Findings, step[1])
 		}
 	}
+}
+
+func TestCheckFindsEntriesThatTellOfOtherHosts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, d, _ := startChecked(t, config.Check{Accept: []string{"no-device"}}, 0)
+		for host, tells := range map[string]string{"c1": "c2", "c2": "c1"} {
+			device, err := w.BMC(host)
+			must(t, err)
+			device.SetIdentity(bmc.Identity{HostName: tells})
+		}
+		r, err := api.NewLocalClient(d.Handler()).Check(api.WithCaller(t.Context(), "ann"))
+		if must(t, err); findingCodes(r) != "trouble foreign, note no-device" || r.Compute.Tally.Protected != 0 {
+			t.Errorf("got %q, and %+v", findingCodes(r), r.Compute.Tally)
+		}
+	})
 }
