@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"lifeboat/internal/api"
 	"lifeboat/internal/check"
 	"lifeboat/internal/config"
+	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
 	"lifeboat/internal/router"
 )
@@ -170,7 +172,9 @@ func (c *checker) Check(ctx context.Context) (check.Report, error) {
 func (c *checker) join(ctx context.Context, report check.Report, ask func(*api.Client, context.Context) (check.Report, error)) (check.Report, error) {
 	if c.daemon.compute != nil {
 		part, err := ask(api.NewLocalClient(c.daemon.compute), ctx)
-		if err != nil {
+		if _, refused := errors.AsType[*reason.Refusal](err); refused {
+			return check.Report{}, err
+		} else if err != nil {
 			found := check.Findings{Role: role.Compute}
 			found.Add(check.Trouble, check.Explain("no-leader", err))
 			part = found.Report(time.Now())

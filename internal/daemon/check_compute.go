@@ -8,6 +8,7 @@ import (
 	"lifeboat/internal/api"
 	"lifeboat/internal/check"
 	"lifeboat/internal/compute"
+	"lifeboat/internal/reason"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	identityRest = 24 * time.Hour
 	// settleWait bounds the wait for witnesses that have not been asked yet.
 	settleWait = 20 * time.Second
+	// askedShare keeps the checks that are asked for during a recovery to this part of the time.
+	askedShare = 4
 )
 
 var errRecovering = errors.New("a recovery is under way")
@@ -24,6 +27,8 @@ type termChecks struct {
 	*keeper
 	leader  *leader
 	devices check.Devices
+	// rested is when a check may next be asked for during a recovery. The keeper's turn guards it.
+	rested time.Time
 }
 
 type termChecksKey struct{}
@@ -46,8 +51,16 @@ func (t *termChecks) checkCloud(ctx context.Context, asked bool) (check.Report, 
 		}
 	}
 	c := check.Compute{Outlook: l.Outlook, Pin: l.Pin, Devices: &t.devices, Rest: identityRest}
-	if asked {
+	if now, _ := l.Activity(ctx); asked && !now.Recovering {
 		c.Rest = 0
+	} else if asked {
+		// Read-only tokens can ask, and the recovery needs Nova and the BMCs more.
+		began := time.Now()
+		if wait := t.rested.Sub(began); wait > 0 {
+			return check.Report{}, reason.Refuse(reason.New("recovering", "%v, and the cloud has just been checked", errRecovering).
+				Fix("try again in %s, or when `lifeboat status` shows that it has ended", wait.Round(time.Second)))
+		}
+		defer func() { t.rested = time.Now().Add(max(lookAgain, askedShare*time.Since(began))) }()
 	}
 	l.role.mu.Lock()
 	c.Settings = l.role.adapters.settings

@@ -215,3 +215,20 @@ func TestCheckFindsEntriesThatTellOfOtherHosts(t *testing.T) {
 		}
 	})
 }
+
+func TestAskedChecksAreRationedDuringARecovery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, d, cloud := startChecked(t, config.Check{}, 0)
+		must(t, w.SetSpawn("on-c1", 3*time.Minute, false))
+		time.Sleep(time.Minute)
+		must(t, w.Crash("c1"))
+		time.Sleep(30 * time.Second)
+		var err error
+		for range 10 {
+			_, err = api.NewLocalClient(d.Handler()).Check(api.WithCaller(t.Context(), "ann"))
+		}
+		if n := len(cloud.minutes(time.Now())); n != 1 || !strings.Contains(fmt.Sprint(err), "a recovery is under way") {
+			t.Errorf("the cloud was read %d times, and the last check gave %v", n, err)
+		}
+	})
+}
