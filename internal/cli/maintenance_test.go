@@ -47,7 +47,7 @@ func draining() *apitest.Compute {
 	}
 	suspended := reason.Reason{Code: "suspended", Text: "it is suspended", Remedy: "resume SERVER", Subject: hostileName}
 	blockers := []reason.Reason{inGroup("a-1", "a"), suspended, inGroup("b-1", "b"), inGroup("a-2", "a"),
-		{Code: "budget", Text: "aggregate rack has too many hosts out", Remedy: "release one", Subject: "rack"}}
+		{Code: "budget", Text: "aggregate rack has too many hosts out", Remedy: "release one"}}
 	apart := inventory.GroupSpec{Name: "apart", Policy: inventory.AntiAffinity, MaxPerHost: 1}
 	open := groups.Override{GroupID: "g-1", Original: apart, By: "ann", For: "j-1", At: ago(20), Trouble: reason.New("db", "the database does not answer").Fix("check it")}
 	noRoom := reason.New("no-room", "its home has no room").Fix("add capacity")

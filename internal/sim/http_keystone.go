@@ -19,7 +19,26 @@ var errUnauthorized = refuse(http.StatusUnauthorized, "The request you have made
 func (a actor) user() string { return pick(a == tenant, TenantName, Username) }
 
 func (w *World) keystoneRoutes() []route {
-	return []route{{"POST " + AuthPath + "/auth/tokens", anyone, w.logIn}}
+	return []route{{"POST " + AuthPath + "/auth/tokens", anyone, w.logIn}, {"GET " + AuthPath + "/auth/tokens", anyone, w.validate}}
+}
+
+// holder is what Keystone says of whoever has the token.
+func (t *token) holder() object {
+	name := t.actor.user()
+	return object{
+		"user":    object{"id": uuid("user", name), "name": name},
+		"project": object{"id": uuid("project", name), "name": name},
+		"roles":   []object{{"name": pick(t.actor == tenant, "member", "admin")}},
+	}
+}
+
+// validate serves only a token that vouches for itself.
+func (w *World) validate(r *request) (reply, error) {
+	id := r.Header.Get("X-Subject-Token")
+	if t := w.tokens[id]; t != nil && w.now.Before(t.expires) && id == r.Header.Get("X-Auth-Token") {
+		return reply{http.StatusOK, object{"token": t.holder()}}, nil
+	}
+	return reply{}, errUnauthorized
 }
 
 func (w *World) logIn(r *request) (reply, error) {
@@ -53,16 +72,12 @@ func (w *World) logIn(r *request) (reply, error) {
 		})}
 	}
 	const layout = "2006-01-02T15:04:05.000000Z"
-	return reply{http.StatusCreated, object{"token": object{
-		"issued_at":  w.novaTime(w.now).Format(layout),
-		"expires_at": w.novaTime(t.expires).Format(layout),
-		"user":       object{"id": uuid("user", user.Name), "name": user.Name},
-		"project":    object{"id": uuid("project", user.Name), "name": user.Name},
-		"roles":      []object{{"name": pick(t.actor == tenant, "member", "admin")}},
-		"catalog": []object{
-			entry("identity", AuthPath), entry("compute", novaPath), entry("placement", placementPath), entry("image", glancePath),
-		},
-	}}}, nil
+	issued := t.holder()
+	issued["issued_at"], issued["expires_at"] = w.novaTime(w.now).Format(layout), w.novaTime(t.expires).Format(layout)
+	issued["catalog"] = []object{
+		entry("identity", AuthPath), entry("compute", novaPath), entry("placement", placementPath), entry("image", glancePath),
+	}
+	return reply{http.StatusCreated, object{"token": issued}}, nil
 }
 
 func (w *World) authorize(r *request, need access) error {

@@ -110,7 +110,12 @@ func (p *planner) allFit(hosts []placement.Host, sources []Source) bool {
 		}
 		for _, m := range src.Moves {
 			if s, read := src.Survey.Servers[m.ServerID]; read && (m.Movable() || m.Status == Moving) {
-				room.Claim(p.need(m, s, src.Survey.Room), "")
+				need := p.need(m, s, src.Survey.Room)
+				if src.Survey.Room != nil && src.Survey.Room.Groups[s.ID].Policy == inventory.Affinity {
+					// It goes where its group goes, which can be anywhere.
+					need.Group = nil
+				}
+				room.Claim(need, "")
 			}
 		}
 	}

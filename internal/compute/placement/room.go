@@ -105,9 +105,28 @@ func (r *Room) Safe() bool {
 
 // Ample reports the same within every rule, those that Nova does not know included. No claim can then take another's room.
 func (r *Room) Ample() bool {
-	return r.safe(func(n Need, h *Host) bool {
+	allowed := func(n Need, h *Host) bool {
 		return (n.Home == "" || n.Home == h.Domain) && allows(n.Group, h.Name) && allows(n.Within, h.Name)
-	})
+	}
+	fits := func(n Need) bool {
+		for i := range r.hosts {
+			if h := &r.hosts[i]; allowed(n, h) && !h.Doubtful && h.suits(n) && h.slots(n.Resources, 1) > 0 {
+				return true
+			}
+		}
+		return false
+	}
+	// A claim with no room at home goes elsewhere, and one with no room at all takes none.
+	rivals := Room{hosts: r.hosts, named: r.named}
+	for _, n := range r.loose {
+		if !n.Strict && !fits(n) {
+			n.Home = ""
+		}
+		if fits(n) {
+			rivals.loose = append(rivals.loose, n)
+		}
+	}
+	return rivals.safe(allowed)
 }
 
 func (r *Room) safe(allowed func(Need, *Host) bool) bool {

@@ -268,6 +268,9 @@ func TestARecoveryByApplicationCredential(t *testing.T) {
 		r.write("AC_SECRET", "hush\n")
 		// The simulated Keystone knows only passwords, so the one right request is traded for one.
 		r.keystone = func(req *http.Request) {
+			if req.Method != http.MethodPost {
+				return
+			}
 			// Keystone refuses a credential that comes with a scope.
 			const want = `{"auth":{"identity":{"application_credential":{"id":"the-id","secret":"hush"},"methods":["application_credential"]}}}`
 			if body, _ := io.ReadAll(req.Body); string(body) != want {
