@@ -623,6 +623,8 @@ components:
         lifeboat_records: {type: integer, format: int64}
         records: {type: array, nullable: true, items: {$ref: '#/components/schemas/backup.Record'}}
         sha256: {type: string}
+        store: {type: string}
+        terms: {type: object, additionalProperties: {type: integer, format: int64}}
     backup.Record:
       type: object
       properties:
@@ -1044,6 +1046,7 @@ components:
         interface: {type: string}
         node: {type: string}
         problems: {type: array, items: {$ref: '#/components/schemas/reason.Reason'}}
+        renewed: {type: string, format: date-time}
         services: {type: array, items: {$ref: '#/components/schemas/provision.Service'}}
         since: {type: string, format: date-time}
         state: {type: string}

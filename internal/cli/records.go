@@ -14,6 +14,7 @@ import (
 	"lifeboat/internal/config"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/store/backup"
+	"lifeboat/internal/store/file"
 	"lifeboat/internal/userfile"
 )
 
@@ -30,7 +31,10 @@ func (a *app) recordsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return writeJSON(a.stdout, exported)
+			if err = writeJSON(a.stdout, exported); err == nil && !a.json {
+				printLine(a.stderr, "lifeboat: exported %s from %s", reason.Count(len(exported.Records), "record"), exported.Store)
+			}
+			return err
 		},
 	}, a.addYes(&cobra.Command{
 		Use:   "import FILE",
@@ -42,19 +46,22 @@ func (a *app) recordsCommand() *cobra.Command {
 }
 
 func (a *app) export(ctx context.Context) (backup.File, error) {
-	// A running daemon has the file store's lock, and knows which store it uses whatever its file says now.
+	// A running daemon has the file store's lock.
 	if c, err := a.client(); err == nil {
-		if exported, err := c.Records(ctx); !errors.Is(err, api.ErrNoDaemon) {
+		if exported, err := c.Records(ctx); err == nil {
+			return exported, a.checkSource(exported.Store)
+		} else if a.remote != nil || !errors.Is(err, api.ErrNoDaemon) {
 			return exported, err
 		}
 	}
+	const missing = "there is no store to export: %w; give the daemon's config file with -c, and check its store"
 	c, err := a.storeConfig()
 	if err != nil {
 		return backup.File{}, err
 	}
 	if !c.SharedStore() {
-		if _, err := os.Stat(c.StoreDir()); err != nil {
-			return backup.File{}, fmt.Errorf("there is no store to export: %w; give the daemon's config file with -c", err)
+		if _, err := file.Stat(c.StoreDir()); err != nil {
+			return backup.File{}, fmt.Errorf(missing, err)
 		}
 	}
 	from, err := c.OpenStore()
@@ -62,7 +69,43 @@ func (a *app) export(ctx context.Context) (backup.File, error) {
 		return backup.File{}, err
 	}
 	defer from.Close()
-	return backup.Export(ctx, from)
+	exported, err := backup.Export(ctx, from)
+	if err == nil && c.SharedStore() && exported.Unused() {
+		err = fmt.Errorf(missing, fmt.Errorf("%s has no records, and no leader has used it", c.Store))
+	}
+	return exported, err
+}
+
+// checkSource refuses a daemon's records if the config file means another store.
+func (a *app) checkSource(source string) error {
+	path := a.file()
+	if path == "" || a.remote != nil && a.configFile == "" {
+		return nil
+	}
+	c, named, err := config.LoadStore(path)
+	if err != nil || !named {
+		return err
+	}
+	if same, err := isStore(c, source); same || err != nil {
+		return err
+	}
+	return fmt.Errorf("nothing was exported: %s names the store %s, but the running daemon uses %s; "+
+		"give the daemon's config file with -c or, to export the other store, give this file a socket of its own", path, c.Store, source)
+}
+
+// isStore compares with a store's own name for itself, as one can be written in several ways.
+func isStore(c config.Config, name string) (bool, error) {
+	if !c.SharedStore() {
+		ours, _ := file.Stat(c.StoreDir())
+		theirs, _ := file.Stat(config.Config{Store: name}.StoreDir())
+		return c.Store == name || os.SameFile(ours, theirs), nil
+	}
+	opened, err := c.OpenStore()
+	if err != nil {
+		return false, err
+	}
+	defer opened.Close()
+	return backup.Name(opened) == name, nil
 }
 
 func (a *app) storeConfig() (config.Config, error) {
@@ -70,7 +113,11 @@ func (a *app) storeConfig() (config.Config, error) {
 	if path == "" {
 		return config.Config{}, usagef("found no config file to say which store; name one with -c")
 	}
-	return config.Load(path)
+	c, named, err := config.LoadStore(path)
+	if err == nil && !named {
+		err = usagef("%s names no store; set store in it, or name another file with -c", path)
+	}
+	return c, err
 }
 
 type importReport struct {

@@ -34,8 +34,12 @@ var roles = []role.Name{role.Compute, role.Provision}
 type File struct {
 	Format   int       `json:"lifeboat_records"`
 	Exported time.Time `json:"exported"`
-	Records  []Record  `json:"records"`
-	// SHA256 covers the records, however the file is laid out.
+	// Store is where the records were read.
+	Store string `json:"store,omitempty"`
+	// Terms are the roles' latest, from which the new store counts on.
+	Terms   map[role.Name]uint64 `json:"terms,omitempty"`
+	Records []Record             `json:"records"`
+	// SHA256 covers the records and terms, however the file is laid out.
 	SHA256 string `json:"sha256"`
 }
 
@@ -50,7 +54,21 @@ type Record struct {
 func (f File) checksum() string {
 	sum := sha256.New()
 	_ = json.NewEncoder(sum).Encode(f.Records) // text and bytes always encode
+	if len(f.Terms) > 0 {
+		_ = json.NewEncoder(sum).Encode(f.Terms)
+	}
 	return hex.EncodeToString(sum.Sum(nil))
+}
+
+// Unused reports that the store had no records, and had never had a leader.
+func (f File) Unused() bool { return len(f.Records) == 0 && len(f.Terms) == 0 }
+
+// Name returns a store's URL, or "" if it has none.
+func Name(s store.Backend) string {
+	if named, ok := s.(fmt.Stringer); ok {
+		return named.String()
+	}
+	return ""
 }
 
 func (f File) of(name role.Name) (list []store.Record) {
@@ -64,7 +82,7 @@ func (f File) of(name role.Name) (list []store.Record) {
 
 // Export reads each role's records as of one moment. A leader may be running.
 func Export(ctx context.Context, from store.Backend) (File, error) {
-	f := File{Format: format, Exported: time.Now().UTC().Truncate(time.Second), Records: []Record{}}
+	f := File{Format: format, Exported: time.Now().UTC().Truncate(time.Second), Store: Name(from), Terms: map[role.Name]uint64{}, Records: []Record{}}
 	for _, name := range roles {
 		list, err := from.Records(string(name), 0).List(ctx, "")
 		if err != nil {
@@ -72,6 +90,13 @@ func Export(ctx context.Context, from store.Backend) (File, error) {
 		}
 		for _, r := range list {
 			f.Records = append(f.Records, Record{name, r.Kind, r.Key, r.Value})
+		}
+		l, err := from.ReadLease(ctx, string(name))
+		if err != nil {
+			return File{}, err
+		}
+		if l.Term > 0 {
+			f.Terms[name] = l.Term
 		}
 	}
 	f.SHA256 = f.checksum()
@@ -104,10 +129,10 @@ func Import(ctx context.Context, into store.Backend, f File, node string) error 
 	var writes []func() error
 	for _, name := range roles {
 		wanted := f.of(name)
-		if len(wanted) == 0 {
+		if len(wanted) == 0 && f.Terms[name] == 0 {
 			continue
 		}
-		term, giveBack, err := borrow(ctx, into, string(name), node)
+		term, giveBack, err := borrow(ctx, into, string(name), node, f.Terms[name])
 		if err != nil {
 			return err
 		}
@@ -116,6 +141,7 @@ func Import(ctx context.Context, into store.Backend, f File, node string) error 
 		switch present, err := records.List(ctx, ""); {
 		case err != nil:
 			return err
+		case len(present) == 0 && len(wanted) == 0:
 		case len(present) == 0:
 			writes = append(writes, func() error { return records.Write(ctx, wanted) })
 		case !reflect.DeepEqual(present, wanted):
@@ -131,8 +157,8 @@ func Import(ctx context.Context, into store.Backend, f File, node string) error 
 	return nil
 }
 
-// borrow takes a lease that is free or has run out.
-func borrow(ctx context.Context, leases store.Leases, name, node string) (term uint64, giveBack func(), err error) {
+// borrow takes a lease that is free or has run out, in a term no earlier than least.
+func borrow(ctx context.Context, leases store.Leases, name, node string, least uint64) (term uint64, giveBack func(), err error) {
 	old, err := leases.ReadLease(ctx, name)
 	if err != nil {
 		return 0, nil, err
@@ -148,7 +174,7 @@ func borrow(ctx context.Context, leases store.Leases, name, node string) (term u
 		}
 	}
 	ours, err := leases.SwapLease(ctx, name, store.Lease{
-		Holder: "import", Node: node, Term: old.Term + 1, Duration: importLease, Revision: old.Revision,
+		Holder: "import", Node: node, Term: max(old.Term+1, least), Duration: importLease, Revision: old.Revision,
 		Idle: true, Follows: old.Unreleased(), // so that nobody fences this machine if the import dies
 	})
 	if errors.Is(err, store.ErrConflict) {

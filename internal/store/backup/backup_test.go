@@ -130,3 +130,36 @@ func TestAnInterruptedImportIsNobodysPredecessor(t *testing.T) {
 		}
 	})
 }
+
+func TestAFileStoreCountsOnFromTheExportAndForgetsTheImporter(t *testing.T) {
+	from := empty(t)
+	if !export(t, from).Unused() {
+		t.Error("a new store passes for a used one")
+	}
+	for _, name := range roles {
+		_, err := from.SwapLease(t.Context(), string(name), store.Lease{Node: "a", Term: 7})
+		must(t, err)
+	}
+	f := export(t, from)
+	if f.Unused() {
+		t.Error("a store that has had a leader passes for a new one")
+	}
+	for _, dies := range []bool{false, true} {
+		dir := t.TempDir()
+		into, err := file.Open(dir)
+		must(t, err)
+		if ctx, cancel := context.WithCancel(t.Context()); dies {
+			wantError(t, Import(ctx, dying{into, cancel}, f, "importer"), "canceled")
+		} else {
+			must(t, Import(ctx, into, f, "importer"))
+			cancel()
+		}
+		must(t, into.Close())
+		into, err = file.Open(dir)
+		must(t, err)
+		if l, _ := into.ReadLease(t.Context(), "provision"); l.Node != "" || l.Term != 7 {
+			t.Errorf("an import that dies (%v) leaves %+v", dies, l)
+		}
+		must(t, into.Close())
+	}
+}

@@ -55,7 +55,9 @@ func New(cfg Config) *Store {
 	return s
 }
 
-func (s *Store) String() string { return "etcd://" + strings.Join(s.cfg.Endpoints, ",") + s.cfg.Prefix }
+func (s *Store) String() string {
+	return "etcd://" + strings.Join(slices.Sorted(slices.Values(s.cfg.Endpoints)), ",") + s.cfg.Prefix
+}
 
 // Close ends the connections.
 func (s *Store) Close() error {

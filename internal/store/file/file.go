@@ -66,6 +66,11 @@ func Open(dir string) (*Store, error) {
 	return s, nil
 }
 
+// Stat describes the store in dir, and makes none.
+func Stat(dir string) (fs.FileInfo, error) { return os.Stat(filepath.Join(dir, fileName)) }
+
+func (s *Store) String() string { return "file://" + filepath.Dir(s.path) }
+
 func (s *Store) open() (err error) {
 	if s.db, err = bolt.Open(s.path, 0o600, &bolt.Options{Timeout: lockWait}); err != nil {
 		return err

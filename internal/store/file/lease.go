@@ -14,7 +14,7 @@ import (
 
 const leaseKind = "lease"
 
-// leases live in memory, since only this process can hold one. The file keeps their terms.
+// leases live in memory, since only this process can hold one. The file keeps their terms and nodes.
 type leases struct {
 	mu       sync.Mutex
 	byName   map[string]store.Lease
@@ -33,6 +33,9 @@ func (s *Store) loadLeases() error {
 		var l store.Lease
 		if err := json.Unmarshal(r.Value, &l); err != nil {
 			return s.explain(fmt.Errorf("%w (%w)", errDamaged, err))
+		}
+		if l.Idle { // its holder did nothing, and so is nobody's predecessor
+			l.Node = l.Follows
 		}
 		s.leases.byName[r.Key] = store.Lease{Node: l.Node, Term: l.Term, Duration: l.Duration, Revision: "0"}
 	}
@@ -58,7 +61,7 @@ func (s *Store) SwapLease(ctx context.Context, name string, next store.Lease) (s
 	if old.Revision != next.Revision {
 		return store.Lease{}, store.ErrConflict
 	}
-	if next.Term != old.Term {
+	if next.Term != old.Term || next.Node != old.Node || next.Idle != old.Idle {
 		value, err := json.Marshal(next)
 		if err == nil {
 			err = s.Write(ctx, []store.Record{{Kind: leaseKind, Key: name, Value: value}})
