@@ -4,11 +4,17 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 
 	"lifeboat/internal/router"
 	"lifeboat/internal/router/aws"
 	"lifeboat/internal/router/neutron"
 )
+
+// shortActions are the usual abbreviations, which are spelt more like another action than like their own.
+var shortActions = map[string]string{
+	"aws_eip": "aws_elastic_ip", "eip": "aws_elastic_ip", "neutron_fip": "neutron_floating_ip", "fip": "neutron_floating_ip",
+}
 
 // routerAction returns nil if it has reported a problem.
 func (d *decoder) routerAction(v value) (action router.Action) {
@@ -20,6 +26,11 @@ func (d *decoder) routerAction(v value) (action router.Action) {
 		"neutron_floating_ip": func(v value) { action = d.floatingIP(v) },
 		"neutron_route":       func(v value) { action = d.neutronRoute(v) },
 	})
+	for i := before; i < len(d.problems); i++ {
+		if meant, ok := shortActions[strings.TrimPrefix(d.problems[i].Key, v.key+".")]; ok {
+			d.problems[i].Remedy = "did you mean " + meant + "?"
+		}
+	}
 	if len(kinds) != 1 && len(d.problems) == before {
 		d.fail(v, "must be exactly one action", "start each action with its own dash, as in `- aws_vip: {...}`")
 	}

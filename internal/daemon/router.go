@@ -47,16 +47,17 @@ func openRouter(ctx context.Context, e env) (role.Reporter[router.Status], reloa
 		r.sources = append(r.sources, server.Run)
 	}
 	if c.KeepalivedFIFO != "" {
-		fifo, err := keepalived.Open(c.KeepalivedFIFO, r)
+		fifo, err := keepalived.Open(c.KeepalivedFIFO, e.dryRun, r)
 		if err != nil {
-			return nil, nil, routerProblems("router.keepalived_fifo", err)
+			return nil, nil, asProblems("router.keepalived_fifo", err)
 		}
+		e.onClose(fifo.Close)
 		r.sources = append(r.sources, fifo.Run)
 	}
 	return r, r.reload, r.configure(ctx, c, c.NeedsCloudToStart)
 }
 
-func routerProblems(key string, errs ...error) error {
+func asProblems(key string, errs ...error) error {
 	var problems config.Problems
 	for _, err := range errs {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
@@ -81,7 +82,7 @@ func (r *routerRole) configure(ctx context.Context, c *config.Router, needsCloud
 		}
 		if err != nil {
 			const key = "router.neutron.cloud"
-			return routerProblems(key, errors.New(strings.ReplaceAll(err.Error(), "compute.cloud", key)))
+			return asProblems(key, errors.New(strings.ReplaceAll(err.Error(), "compute.cloud", key)))
 		}
 		setup.Clouds[neutron.Name] = neutron.Cloud{Client: client}
 	}
@@ -91,7 +92,7 @@ func (r *routerRole) configure(ctx context.Context, c *config.Router, needsCloud
 	}
 	if len(faults) > 0 {
 		setup.Discard()
-		return routerProblems("router", faults...)
+		return asProblems("router", faults...)
 	}
 	r.Configure(setup)
 	return nil

@@ -104,6 +104,7 @@ func (e *Engine) checked(now time.Time, a *attached, seen []Sighting) {
 			e.open(now, c.session, Repaired, "still master, but the cloud no longer shows "+c.action.String())
 			e.step(c.session, Event{At: now, Kind: Drifted, Action: c.action, Text: seen[i].Holder})
 		case notShown:
+			c.session.expectMove(Moved)
 			e.step(c.session, Event{At: now, Kind: Drifted, Action: c.action, Text: seen[i].Holder})
 		}
 	}

@@ -65,6 +65,9 @@ func (c *claim) take(now time.Time) {
 	c.write(now)
 }
 
+// elsewhere is false only if the last read showed it here.
+func (c *claim) elsewhere() bool { return c.seen.Err != nil || !c.seen.Here }
+
 func (c *claim) release() {
 	c.phase, c.lookAt, c.latest, c.failure = Idle, time.Time{}, nil, nil
 	c.tries, c.unheard, c.unshown = 0, 0, 0

@@ -111,7 +111,7 @@ func (e *Engine) Configure(s Setup) {
 			}
 			e.listed, e.claims = append(e.listed, session), append(e.claims, session.claims...)
 			if session.state == Master && len(added) > 0 {
-				e.take(now, session, added, "the session is master, and has new actions")
+				e.take(now, session, added, Moved, "the session is master, and has new actions")
 			}
 		}
 		for _, session := range before {
@@ -176,7 +176,7 @@ func (e *Engine) Settled(keepalived *Source) {
 		for _, s := range e.listed {
 			if s.id.Instance != "" && len(s.sources) == 0 {
 				s.sources, s.unsaid = []*Source{keepalived}, true
-				e.emit(Event{At: now, Kind: Unsaid, Session: s.id, Text: unsaid(s.id).String()})
+				e.emit(Event{At: now, Kind: Unsaid, Session: s.id, Text: unsaid(s.id, keepalived).String()})
 			}
 		}
 	})
@@ -197,9 +197,12 @@ func (e *Engine) enter(now time.Time, s *session, r Report, by string) {
 	e.emit(Event{At: now, Kind: Changed, Session: s.id, State: r.State, Was: was, Text: by})
 	switch {
 	case r.State == Master && was == Master:
-		e.take(now, s, s.claims, "a rival was master too, according to "+by)
+		e.take(now, s, s.claims, Moved, "a rival was master too, according to "+by)
+	case r.State == Master && was == Unknown && !r.Contested && !slices.ContainsFunc(s.claims, (*claim).elsewhere):
+		// It writes all the same, since the last check may be out of date.
+		e.take(now, s, s.claims, Unchanged, "master (was unknown), according to "+by+", and the last check showed everything here")
 	case r.State == Master:
-		e.take(now, s, s.claims, "became master (was "+string(was)+"), according to "+by)
+		e.take(now, s, s.claims, Moved, "became master (was "+string(was)+"), according to "+by)
 	case was == Master:
 		e.cancelWrites(now, func(c *claim) bool { return c.session == s })
 		for _, c := range s.claims {
@@ -209,8 +212,8 @@ func (e *Engine) enter(now time.Time, s *session, r Report, by string) {
 	}
 }
 
-func (e *Engine) take(now time.Time, s *session, claims []*claim, why string) {
-	e.open(now, s, Moved, why)
+func (e *Engine) take(now time.Time, s *session, claims []*claim, aim Outcome, why string) {
+	e.open(now, s, aim, why)
 	for _, c := range claims {
 		c.take(now)
 		if e.dryRun {

@@ -146,7 +146,7 @@ func TestABatchGoesOnWithoutTheSessionThatLeftIt(t *testing.T) {
 func TestTheLossOfAnOldStreamLeavesTheNewOnesSessions(t *testing.T) {
 	play(t, false, onlyA, func(s *stage) {
 		s.say(Master, 1)
-		s.Lost(&Source{"xr"})
+		s.Lost(&Source{Name: "xr"})
 		if state := s.Status().Sessions[0].State; state != Master {
 			s.t.Errorf("the session is %s", state)
 		}
@@ -340,7 +340,7 @@ func TestASessionOnTwoStreamsOutlastsOneOfThem(t *testing.T) {
 	for second, want := range map[State]State{Master: Master, Backup: Unknown} {
 		play(t, false, onlyA, func(s *stage) {
 			s.say(Master, 1)
-			other := &Source{"another subscription"}
+			other := &Source{Name: "another subscription"}
 			s.Report(other, []Report{{Session: vrid(1), State: second}})
 			s.Lost(other)
 			if state := s.Status().Sessions[0].State; state != want {
@@ -349,6 +349,24 @@ func TestASessionOnTwoStreamsOutlastsOneOfThem(t *testing.T) {
 			s.Lost(s.source)
 			if state := s.Status().Sessions[0].State; state != Unknown {
 				s.t.Errorf("with no stream, the session is %s", state)
+			}
+		})
+	}
+}
+
+func TestAMasterThatIsHeardAgainHasMovedNothing(t *testing.T) {
+	for want, meanwhile := range map[string]func(*stage){"unchanged": func(*stage) {}, "moved": func(s *stage) { s.steal("a") }} {
+		play(t, false, onlyA, func(s *stage) {
+			s.say(Master, 1)
+			s.at(time.Minute)
+			s.Lost(s.source)
+			meanwhile(s)
+			s.at(2 * time.Minute)
+			s.say(Master, 1)
+			s.at(3 * time.Minute)
+			s.wantWrites("0s [a]", "2m0s [a]")
+			if all := s.Incidents(); len(all) != 2 || all[0].Outcome != want {
+				t.Errorf("want %s, got %+v", want, all)
 			}
 		})
 	}

@@ -14,8 +14,9 @@ type Outcome string
 
 // The outcomes.
 const (
-	Moved     Outcome = "moved"    // the session became master, and the cloud shows every move
-	Repaired  Outcome = "repaired" // something was taken from a master, and is back
+	Moved     Outcome = "moved"     // the session became master, and the cloud shows every move
+	Repaired  Outcome = "repaired"  // something was taken from a master, and is back
+	Unchanged Outcome = "unchanged" // a master was heard again, and had everything already
 	Abandoned Outcome = "abandoned"
 	DryRun    Outcome = "withheld"
 )
@@ -45,7 +46,15 @@ func (e *Engine) open(now time.Time, s *session, aim Outcome, why string) {
 		}
 		e.history = append(e.history, s.failover)
 	}
+	s.expectMove(aim)
 	e.step(s, Event{At: now, Kind: Opened, Text: why})
+}
+
+// expectMove corrects an open failover that began with everything in place.
+func (s *session) expectMove(aim Outcome) {
+	if s.failover != nil && s.failover.aim == Unchanged {
+		s.failover.aim = aim
+	}
 }
 
 func (f *failover) last() Event { return f.steps[len(f.steps)-1] }
@@ -69,7 +78,10 @@ func (e *Engine) conclude(now time.Time, s *session) {
 	case s.failover == nil:
 	case e.dryRun:
 		e.close(now, s, DryRun, "nothing was sent")
-	case !slices.ContainsFunc(s.claims, func(c *claim) bool { return c.phase != Held }):
+	case slices.ContainsFunc(s.claims, func(c *claim) bool { return c.phase != Held }):
+	case s.failover.aim == Unchanged:
+		e.close(now, s, Unchanged, "the cloud still shows "+reason.Count(len(s.claims), "resource")+" here")
+	default:
 		took := now.Sub(s.failover.steps[0].At)
 		e.counts.took.Observe(took.Seconds())
 		e.close(now, s, s.failover.aim, fmt.Sprintf("%s %s in %s", s.failover.aim, reason.Count(len(s.claims), "resource"), took.Round(time.Millisecond)))

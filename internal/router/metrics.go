@@ -30,7 +30,7 @@ func newCounts() counts {
 		notes:     map[Kind]float64{},
 		writes:    map[result]float64{succeeded: 0, errored: 0, throttled: 0, unanswered: 0},
 		checks:    map[result]float64{succeeded: 0, errored: 0},
-		failovers: map[Outcome]float64{Moved: 0, Repaired: 0, Abandoned: 0, DryRun: 0},
+		failovers: map[Outcome]float64{Moved: 0, Repaired: 0, Unchanged: 0, Abandoned: 0, DryRun: 0},
 		took: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "lifeboat_router_failover_seconds", Help: "Time from a failover's cause until the cloud showed every move.",
 			Buckets: []float64{.1, .25, .5, 1, 2, 5, 10, 30, 60},

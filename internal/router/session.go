@@ -39,7 +39,11 @@ type Report struct {
 }
 
 // Source is one stream of reports. Its address is its identity.
-type Source struct{ Name string }
+type Source struct {
+	Name string
+	// Path is the FIFO, for keepalived.
+	Path string
+}
 
 // Sink takes what sources hear. No method waits for I/O.
 type Sink interface {

@@ -107,7 +107,7 @@ func (s *stage) configure(things ...thing) {
 
 func play(t *testing.T, dryRun bool, things []thing, story func(*stage)) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &stage{Engine: New(dryRun), t: t, source: &Source{"xr"}, here: map[string]time.Time{}}
+		s := &stage{Engine: New(dryRun), t: t, source: &Source{Name: "xr"}, here: map[string]time.Time{}}
 		defer s.Stop()
 		s.configure(things...)
 		time.Sleep(time.Second)

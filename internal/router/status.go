@@ -64,7 +64,7 @@ func (s *session) status() SessionStatus {
 	case len(s.sources) > 0:
 		status.Source = s.sources[0].Name
 		if s.unsaid {
-			status.Trouble = unsaid(s.id)
+			status.Trouble = unsaid(s.id, s.sources[0])
 		} else if s.state == Unknown {
 			status.Trouble = reason.New("deleted", "the router has deleted this session").Fix("configure it there again, or remove the group")
 		}
@@ -86,9 +86,9 @@ func (s *session) status() SessionStatus {
 }
 
 // unsaid has a remedy that causes no failover, which a restart of keepalived would.
-func unsaid(id SessionID) reason.Reason {
+func unsaid(id SessionID, keepalived *Source) reason.Reason {
 	return reason.New(string(Unsaid), "keepalived runs, but Lifeboat has missed this instance's state, so nothing is moved or repaired until it changes").
-		Fix("check the name; on the backup, reload keepalived; on the master, write the line `INSTANCE \"%s\" MASTER` to the FIFO", id.Instance)
+		Fix("check the name; on the backup, reload keepalived; on the master, write the line `INSTANCE \"%s\" MASTER` to %s", id.Instance, keepalived.Path)
 }
 
 func (c *claim) trouble() reason.Reason {

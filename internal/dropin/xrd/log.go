@@ -127,7 +127,7 @@ func (l logger) event(e router.Event) {
 		l.line(slog.LevelError, fromMain, "Hit exception when performing %s action on %s: %v", l.types[e.Session], session, e.Err)
 	case e.Kind == router.ReadFailed:
 		l.line(slog.LevelError, fromMain, "Hit an error trying to perform consistency check: %v", e.Err)
-	case e.Kind == router.Closed && e.Outcome == router.Moved:
+	case e.Kind == router.Closed && (e.Outcome == router.Moved || e.Outcome == router.Unchanged):
 		l.line(slog.LevelInfo, fromMain, "Successful go-active on %s: %s", session, e)
 	case e.Session == router.SessionID{}:
 		l.line(e.Level(), "lifeboat", "%s", e)

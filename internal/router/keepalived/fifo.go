@@ -33,13 +33,15 @@ const (
 
 // FIFO is a source of reports.
 type FIFO struct {
-	path string
-	sink router.Sink
+	path   string
+	sink   router.Sink
+	dryRun bool
+	lock   *os.File
 }
 
-// Open makes the FIFO if it is missing, and checks that it can be read.
-func Open(path string, sink router.Sink) (*FIFO, error) {
-	f := &FIFO{path, sink}
+// Open makes the FIFO if it is missing, and checks that it can be read. Until Close, no other Lifeboat can open it.
+func Open(path string, dryRun bool, sink router.Sink) (*FIFO, error) {
+	f := &FIFO{path: path, sink: sink, dryRun: dryRun}
 	if err := syscall.Mkfifo(path, 0o600); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("cannot make the FIFO %s: %w; create its folder, and let Lifeboat's user write there", path, err)
 	}
@@ -47,8 +49,20 @@ func Open(path string, sink router.Sink) (*FIFO, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f, pipe.Close()
+	pipe.Close()
+	if f.lock, err = lock(path); err != nil {
+		return nil, err
+	}
+	if dryRun {
+		if err := f.markDryRun(); err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+	}
+	return f, nil
 }
+
+// Close lets another Lifeboat read the FIFO. Call it after Run.
+func (f *FIFO) Close() error { return f.lock.Close() }
 
 func (f *FIFO) open() (*os.File, error) {
 	if info, err := os.Stat(f.path); err == nil && info.Mode().Type() != fs.ModeNamedPipe {
@@ -92,7 +106,7 @@ func (f *FIFO) Run(ctx context.Context) error {
 func (f *FIFO) drain(ctx context.Context, pipe *os.File, buffer []byte, known states) (connected bool) {
 	defer pipe.Close()
 	defer context.AfterFunc(ctx, func() { pipe.Close() })()
-	source := &router.Source{Name: name}
+	source := &router.Source{Name: name, Path: f.path}
 	skip := func(err error) { f.sink.Note(router.Event{Kind: router.Skipped, Text: name, Err: err}) }
 	_ = pipe.SetReadDeadline(time.Now().Add(settle)) // a FIFO takes deadlines
 	for kept := 0; ; connected = true {

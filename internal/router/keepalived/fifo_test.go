@@ -16,7 +16,7 @@ import (
 
 func open(t *testing.T) (*FIFO, *routertest.Sink) {
 	sink := routertest.NewSink(t)
-	f, err := Open(filepath.Join(t.TempDir(), "fifo"), sink)
+	f, err := Open(filepath.Join(t.TempDir(), "fifo"), false, sink)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -144,7 +144,7 @@ func TestWhatARestartOfLifeboatRemembers(t *testing.T) {
 
 func TestOpenRefusesWhatIsNotAFIFO(t *testing.T) {
 	for path, want := range map[string]string{t.TempDir(): "is not a FIFO", filepath.Join(t.TempDir(), "no/fifo"): "create its folder"} {
-		if _, err := Open(path, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(path, false, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q", path, err, want)
 		}
 	}
@@ -170,7 +170,7 @@ func TestAfterACrashTheLogAndStatusSayWhatToDo(t *testing.T) {
 			warnings <- e
 		}
 	})
-	f, err := Open(filepath.Join(t.TempDir(), "fifo"), engine)
+	f, err := Open(filepath.Join(t.TempDir(), "fifo"), false, engine)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -178,7 +178,7 @@ func TestAfterACrashTheLogAndStatusSayWhatToDo(t *testing.T) {
 	routertest.Run(t, f.Run)
 	routertest.Await(t, "a warning", func() bool { return len(warnings) > 0 })
 	const line = `INSTANCE "a" MASTER`
-	if logged, shown := <-warnings, engine.Status().Sessions[0].Trouble; !strings.Contains(logged.String(), line) || !strings.Contains(shown.Remedy, line) {
+	if logged, shown := <-warnings, engine.Status().Sessions[0].Trouble; !strings.Contains(logged.String(), line) || !strings.Contains(shown.Remedy, line+"` to "+f.path) {
 		t.Errorf("the log says %q, and status %q", logged, shown)
 	}
 	write(line + "\n")
@@ -219,4 +219,45 @@ func TestASavedMasterIsNotBelievedWhileALineWaits(t *testing.T) {
 	write("\n")
 	routertest.Run(t, f.Run)
 	sink.Want("a backup")
+}
+
+func TestASecondReaderIsRefusedUntilTheFirstHasGone(t *testing.T) {
+	f, _ := open(t)
+	link := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink(f.path, link); err != nil {
+		t.Fatal(err)
+	}
+	for path, dryRun := range map[string]bool{f.path: true, link: false} {
+		if _, err := Open(path, dryRun, nil); err == nil || !strings.Contains(err.Error(), "another Lifeboat reads") {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	if _, err := os.Stat(f.dryRunFile()); err == nil {
+		t.Error("a dry run that was refused costs the real one its states")
+	}
+	f.Close()
+	if _, err := Open(f.path, false, nil); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestADryRunLeavesTheSavedStatesAloneAndMakesThemStale(t *testing.T) {
+	f, sink := open(t)
+	f.leave(states{{Instance: "a"}: router.Master})
+	f.Close()
+	dry, err := Open(f.path, true, sink)
+	if err != nil {
+		t.Fatal(err)
+	}
+	recalled := dry.recall()
+	dry.leave(states{{Instance: "a"}: router.Backup})
+	if saved, _ := os.ReadFile(f.statesFile()); len(recalled) > 0 || !strings.Contains(string(saved), "MASTER") {
+		t.Errorf("the dry run recalled %v and left %q", recalled, saved)
+	}
+	if stale := f.recall(); len(stale) > 0 {
+		t.Errorf("after a dry run took the transitions, the real one believes %v", stale)
+	}
+	if f.leave(states{{Instance: "a"}: router.Master}); len(f.recall()) != 1 {
+		t.Error("the restart after that forgets too")
+	}
 }
