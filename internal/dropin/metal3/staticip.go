@@ -1,6 +1,7 @@
 package metal3
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"lifeboat/internal/provision/address"
+	"lifeboat/internal/provision/gate"
 )
 
 const (
@@ -160,7 +162,7 @@ func (k *keeper) locate() (*address.Address, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := a.CheckLocal(); err != nil {
+	if err := cmp.Or(gate.Absent(a.Prefix.Addr()), a.CheckLocal()); err != nil {
 		// It is no longer ours to remove.
 		k.held = nil
 		return nil, err

@@ -3,6 +3,7 @@ package gate
 import (
 	"encoding/binary"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -40,6 +41,28 @@ func (g *Gate) Close() error { return g.conn.CloseLasting() }
 func (g *Gate) Exists(s Subject) bool {
 	_, err := g.conn.ListTableOfFamily(tableName(s), nftables.TableFamilyINet)
 	return err == nil
+}
+
+// Absent fails if any part of a gate for the address is in place. A kernel that cannot be asked has none.
+func Absent(address netip.Addr) error {
+	conn, err := nftables.New()
+	if err != nil {
+		return nil //nolint:nilerr // see above
+	}
+	tables, _ := conn.ListTables()
+	name := tableName(Subject{Address: address})
+	families := map[nftables.TableFamily]string{nftables.TableFamilyINet: "inet", nftables.TableFamilyARP: "arp", nftables.TableFamilyNetdev: "netdev"}
+	var deletions []string
+	for _, t := range tables {
+		if t.Name == name && families[t.Family] != "" {
+			deletions = append(deletions, "nft delete table "+families[t.Family]+" "+name)
+		}
+	}
+	if len(deletions) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the nftables gate of Lifeboat's provision role blocks %s on this machine; stop that Lifeboat or, if it was killed, run `%s`",
+		address, strings.Join(deletions, " && "))
 }
 
 // Open lets the subject speak until deadline, and no longer. A deadline that has

@@ -4,11 +4,15 @@ package gate
 
 import (
 	"errors"
+	"net/netip"
 	"time"
 )
 
 // Gate exists only on Linux.
 type Gate struct{}
+
+// Absent is always nil.
+func Absent(netip.Addr) error { return nil }
 
 // New always fails.
 func New() (*Gate, error) { return nil, errors.ErrUnsupported }
