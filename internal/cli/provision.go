@@ -13,6 +13,12 @@ import (
 
 func printProvisionStatus(w io.Writer, s provision.Status, _ bool) {
 	holder := fmt.Sprintf("leased to %s in term %d", s.Holder, s.Term)
+	if s.Holder == s.Node && s.State == provision.Standby {
+		holder = fmt.Sprintf("leased to another Lifeboat called %s, not this one, in term %d", s.Holder, s.Term)
+	}
+	if !s.Renewed.IsZero() && s.State != provision.Holding {
+		holder += ", renewed " + span(s.At.Sub(s.Renewed)) + " ago"
+	}
 	if s.Holder == "" {
 		holder = "leased to nobody"
 		if slices.ContainsFunc(s.Problems, func(p reason.Reason) bool { return p.Code == provision.CodeStore }) {

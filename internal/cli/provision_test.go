@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -38,4 +41,21 @@ p7-abcd   1h   5ms   a to b, released
 	if out.String() != want {
 		t.Errorf("got:\n%s", &out)
 	}
+}
+
+func TestAStandbyWithTheHoldersNameDoesNotReadAsTheHolder(t *testing.T) {
+	var out strings.Builder
+	printProvisionStatus(&out, provision.Status{At: now, Holder: "a", Term: 2, Renewed: ago(3), Node: "a", State: provision.Standby, Since: ago(60)}, false)
+	wantText(t, out.String(), "leased to another Lifeboat called a, not this one, in term 2, renewed 3s ago")
+}
+
+func TestProvisionSettingsThatDoNotSuitTheMachineAreBadConfig(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lifeboat.yaml")
+	const text = "store: file://./state\nmetrics: ''\nprovision: {address: 198.19.78.3/24, interface: no-such0, shared_dir: ./unmounted}"
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	code := Main([]string{"run", "--dry-run", "-c", path}, nil, &out, &out)
+	wantText(t, fmt.Sprint(&out, "exit ", code), "provision.interface: ", "provision.shared_dir: there is no folder", "exit 2")
 }

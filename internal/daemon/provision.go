@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 
 	"lifeboat/internal/config"
 	"lifeboat/internal/provision"
@@ -17,6 +18,9 @@ func openProvision(ctx context.Context, e env) (role.Reporter[provision.Status],
 		Settings: *e.config.Provision, Fencers: fencers, Store: e.store, Shared: e.config.SharedStore(),
 		Node: e.node, DryRun: e.dryRun, Log: e.log,
 	})
+	if _, invalid := errors.AsType[provision.SettingsError](err); invalid {
+		return nil, nil, asProblems("", err)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -51,6 +51,10 @@ type View struct {
 	Held bool
 	// Mine means that this candidate is that holder.
 	Mine bool
+	// Others means that Lease names a holder, and that it is another process, perhaps of the same node.
+	Others bool
+	// Renewed is when this candidate last saw that holder renew, or zero if it has not.
+	Renewed time.Time
 	// Known means that the store has answered at least once.
 	Known bool
 	// Err is why the latest attempt to read, take or renew the lease failed.
@@ -71,6 +75,7 @@ type Elector struct {
 	mu       sync.Mutex
 	seen     store.Lease
 	seenAt   time.Time
+	renewed  time.Time
 	released time.Time // when a holder that had been seen alive let go
 	blind    bool      // the store has not answered yet, or not since it failed
 	// rewound means that the store has lost seen, by a deletion or a restore. Nothing is taken before notBefore.
@@ -90,12 +95,12 @@ func New(cfg Config) *Elector {
 func (e *Elector) View() View {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	v := View{Lease: e.seen, Known: !e.seenAt.IsZero(), Err: e.err}
+	v := View{Lease: e.seen, Known: !e.seenAt.IsZero(), Err: e.err, Renewed: e.renewed}
 	if e.seen.Holder == e.id {
 		v.Mine = e.term != nil && e.term.Check() == nil
 		v.Held = v.Mine
 	} else {
-		v.Held = time.Now().Before(e.freeAt())
+		v.Held, v.Others = time.Now().Before(e.freeAt()), e.seen.Holder != ""
 	}
 	return v
 }
@@ -194,6 +199,11 @@ func (e *Elector) see(l store.Lease) {
 	}
 	if l.Holder == "" && l.Term == e.seen.Term && now.Before(e.freeAt()) {
 		e.released = now
+	}
+	if l.Holder == "" || l.Holder != e.seen.Holder || l.Term != e.seen.Term {
+		e.renewed = time.Time{}
+	} else if !e.rewound && !e.blind {
+		e.renewed = now
 	}
 	e.seen, e.seenAt, e.blind = l, now, false
 }

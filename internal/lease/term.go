@@ -72,6 +72,9 @@ func begin(e *Elector, l store.Lease, deadline time.Time) *Term {
 // a frozen process wakes: call Check just before a step that must not be late.
 func (t *Term) Context() context.Context { return t.ctx }
 
+// FollowsItself reports that the lease ran out under this very candidate, and not under another of its name.
+func (t *Term) FollowsItself() bool { return t.Previous.holder == t.elector.id }
+
 // Deadline is when the term ends unless it is renewed.
 func (t *Term) Deadline() time.Time {
 	t.mu.Lock()

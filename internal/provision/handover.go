@@ -63,9 +63,11 @@ func (r *Role) newHandover(term *lease.Term) *handover {
 	var lostAt time.Time
 	r.locked(func() { lost, lostAt = r.lost, r.lostAt })
 	switch {
+	case p.Node == "" && term.Number > 1:
+		h.begin(causeFirst, now, "this store knows of no earlier holder")
 	case p.Node == "":
 		h.begin(causeFirst, now, "nobody has held the address")
-	case p.Node == r.node && !lost.IsZero():
+	case p.Node == r.node && !lost.IsZero() && (term.FollowsItself() || !r.namesake.Load()):
 		h.begin(causeRegained, lostAt, "%s", strings.Replace(lost.Text, "this node", r.node, 1))
 	case p.Released:
 		h.begin(causeReleased, p.LastSeen, "%s released the address", p.Node)
@@ -150,18 +152,23 @@ func withRemedy(code string, err error) reason.Reason {
 	return reason.Reason{Code: code, Text: text, Remedy: remedy}
 }
 
+const fenceOverride = "or make sure that it is off, set provision.fence_previous to false and send SIGHUP"
+
 func (r *Role) fencePrevious(ctx context.Context, h *handover) reason.Reason {
-	const override = "or make sure that it is off, set provision.fence_previous to false and send SIGHUP"
 	var wanted bool
 	var fencers map[string]Fencer
 	r.locked(func() { wanted, fencers = r.settings.FencePrevious, r.fencers })
 	previous := h.term.Previous.Node
-	if !wanted || h.cause != causeExpired || sameNode(previous, r.node) {
+	if !wanted || h.cause != causeExpired || h.term.FollowsItself() {
 		return reason.Reason{}
+	}
+	// Unless two nodes have this one's name, a holder of that name was an earlier run here.
+	if doubt := r.ambiguity(ctx, previous, fencers); !doubt.IsZero() || sameNode(previous, r.node) {
+		return doubt
 	}
 	fencer, missing := fencerOf(fencers, previous)
 	if fencer == nil {
-		return missing.Fix("%s, %s", missing.Remedy, override)
+		return missing.Fix("%s, %s", missing.Remedy, fenceOverride)
 	}
 	// Recorded before it is sent.
 	if err := r.waitFor(ctx, h, reason.New("fencing", "powering %s off", previous)); err != nil {
@@ -173,7 +180,7 @@ func (r *Role) fencePrevious(ctx context.Context, h *handover) reason.Reason {
 	r.log.Warn("powering off the previous holder", "node", previous)
 	proof, err := fencer.Fence(permit.With(ctx, h.term.Check))
 	if err != nil {
-		return reason.New("fence-failed", "%s could not be powered off: %v", previous, err).Fix("repair its fence device, %s", override)
+		return reason.New("fence-failed", "%s could not be powered off: %v", previous, err).Fix("repair its fence device, %s", fenceOverride)
 	}
 	h.note(reason.New("fenced", "%s reads off at %s, and stays off until someone powers it on", previous, proof.Device))
 	return reason.Reason{}

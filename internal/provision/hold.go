@@ -76,6 +76,9 @@ func (r *Role) hold(ctx context.Context, term *lease.Term) (standBack time.Durat
 	}
 	r.log.Warn("lost the provisioning address", "term", term.Number, "code", why.Code, "why", why.Text)
 	r.metrics.losses.WithLabelValues(why.Code).Inc()
+	if why.Code == CodeStore {
+		why.Text = "the store did not renew the lease" // the cause is among the problems while it lasts
+	}
 	r.locked(func() {
 		r.lostAt = time.Now()
 		r.lost = reason.New("lost", "this node lost the address at %s UTC: %s", r.lostAt.UTC().Format(time.TimeOnly), why.Text)

@@ -44,10 +44,7 @@ type node struct {
 
 func openNode(ctx context.Context, o Options) (*node, error) {
 	n := &node{settings: o.Settings, name: o.Node, dryRun: o.DryRun, log: o.Log}
-	_, err := n.locate()
-	if err == nil {
-		err = n.Vet(ctx, o.Settings)
-	}
+	err := n.suits(ctx)
 	if err == nil && !o.DryRun {
 		err = n.prepare()
 	}
@@ -55,6 +52,30 @@ func openNode(ctx context.Context, o Options) (*node, error) {
 		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil
+}
+
+// SettingsError means that the settings do not suit this machine. Each line is one fault, and starts with its key.
+type SettingsError struct{ error }
+
+func (n *node) suits(ctx context.Context) error {
+	_, err := n.locate()
+	switch p, known := errors.AsType[problem](err); {
+	case err == nil:
+		err = n.Vet(ctx, n.settings)
+	case known && p.Code == "interface":
+		err = fmt.Errorf("provision.interface: %w", err)
+	default:
+		return err
+	}
+	// A folder that hangs or takes no writes may recover, and is left to Fit.
+	dir := n.settings.SharedDir
+	if fault := writable(ctx, dir, n.settings.Lease); errors.Is(fault, os.ErrNotExist) || errors.Is(fault, syscall.ENOTDIR) {
+		err = errors.Join(err, fmt.Errorf("provision.shared_dir: there is no folder %s; create or mount it, or name another", dir))
+	}
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return SettingsError{err}
 }
 
 func (n *node) Vet(ctx context.Context, s Settings) error {

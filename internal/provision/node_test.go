@@ -1,10 +1,14 @@
 package provision
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"lifeboat/internal/lease"
 )
 
 func TestTheWriteBeforeARenewalFollowsNoLink(t *testing.T) {
@@ -15,5 +19,12 @@ func TestTheWriteBeforeARenewalFollowsNoLink(t *testing.T) {
 	err := n.touchSharedDir()
 	if kept, _ := os.ReadFile(outside); string(kept) != "private" || err == nil {
 		t.Errorf("the file outside holds %q, after %v", kept, err)
+	}
+}
+
+func TestAStoreOutageIsOneCauseAndOneRemedy(t *testing.T) {
+	got := new(Role).explain(fmt.Errorf("%w: renew the lease: store etcd://h/p: %w; check etcd", lease.ErrExpired, context.DeadlineExceeded))
+	if got.Text != "the store does not keep the lease: etcd://h/p: no answer in time" || got.Remedy != "check etcd" {
+		t.Errorf("got %+v", got)
 	}
 }

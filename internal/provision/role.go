@@ -73,8 +73,11 @@ type Role struct {
 	fixed   Settings // as at the start
 	machine machine
 	elector *lease.Elector
-	history *history
-	metrics *metrics
+	leases  store.Leases
+	// namesake is set once another node has been seen to use this one's name.
+	namesake atomic.Bool
+	history  *history
+	metrics  *metrics
 	// reloaded wakes the holder.
 	reloaded chan struct{}
 
@@ -115,7 +118,7 @@ func Open(ctx context.Context, o Options) (*Role, error) {
 
 func newRole(o Options, m machine) *Role {
 	r := &Role{
-		node: o.Node, dryRun: o.DryRun, shared: o.Shared, log: o.Log, fixed: o.Settings, machine: m, reloaded: make(chan struct{}, 1),
+		node: o.Node, dryRun: o.DryRun, shared: o.Shared, log: o.Log, fixed: o.Settings, leases: o.Store, machine: m, reloaded: make(chan struct{}, 1),
 		history:  &history{History: role.History{Store: o.Store, Role: role.Provision}},
 		settings: o.Settings, fencers: o.Fencers, state: Standby, since: time.Now(),
 	}
@@ -145,6 +148,11 @@ func (r *Role) Run(ctx context.Context) error {
 	if r.dryRun {
 		r.elector.Observe(ctx)
 		return nil
+	}
+	var naming sync.WaitGroup
+	defer naming.Wait()
+	if r.shared {
+		naming.Go(func() { r.watchName(ctx) })
 	}
 	for ctx.Err() == nil {
 		term, err := r.elector.Campaign(ctx)

@@ -1,9 +1,11 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"lifeboat/internal/lease"
@@ -40,7 +42,13 @@ func (r *Role) explain(err error) reason.Reason {
 	if err == lease.ErrExpired { //nolint:errorlint // a wrapped one names a cause
 		return reason.New("expired", "the lease ran out before it could be renewed; this process was paused, or the store is slow")
 	}
-	return reason.New(CodeStore, "the store does not keep the lease: %v", err).Fix("check the store and the network to it")
+	// Which step of the election failed is of no use to an operator.
+	failure := withRemedy(CodeStore, err)
+	if _, cause, ok := strings.Cut(failure.Text, " the lease: "); ok {
+		failure.Text = cause
+	}
+	cause := strings.ReplaceAll(strings.TrimPrefix(failure.Text, "store "), context.DeadlineExceeded.Error(), "no answer in time")
+	return reason.New(CodeStore, "the store does not keep the lease: %s", cause).Fix("%s", cmp.Or(failure.Remedy, "check the store and the network to it"))
 }
 
 // Status works while the store is down, with the handovers last read.
@@ -64,7 +72,7 @@ func (r *Role) snapshot() Status {
 		Node: r.node, Interface: link, State: r.state, Since: r.since.UTC(), Gate: gated,
 	}
 	if view.Held {
-		s.Holder = view.Lease.Node
+		s.Holder, s.Renewed = view.Lease.Node, view.Renewed.UTC()
 	}
 	add := func(to *[]reason.Reason, p reason.Reason) {
 		if !p.IsZero() && !slices.ContainsFunc(*to, func(o reason.Reason) bool { return o.Code == p.Code && o.Subject == p.Subject }) {
@@ -91,6 +99,9 @@ func (r *Role) snapshot() Status {
 	}
 	if time.Since(r.lostAt) < lossShownFor {
 		add(&s.Warnings, r.lost)
+	}
+	if r.namesake.Load() {
+		add(&s.Warnings, reason.New(codeSameName, "another node has held the lease under this node's name, %s; fence_previous powers nobody off meanwhile", r.node).Fix(ownNames))
 	}
 	if !gated {
 		add(&s.Warnings, reason.New("no-gate", "nftables does not work here, so if this node fails its successor waits %s longer", linger(false)).

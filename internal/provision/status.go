@@ -33,6 +33,8 @@ type Status struct {
 	// Holder is the node that holds the lease, or empty if none is known to.
 	Holder string `json:"holder,omitempty"`
 	Term   uint64 `json:"term"`
+	// Renewed is when this node last saw the holder renew the lease.
+	Renewed time.Time `json:"renewed,omitzero"`
 
 	Node      string    `json:"node"`
 	Interface string    `json:"interface"`

@@ -170,7 +170,7 @@ func (j *job) adopt(ctx context.Context, p *partial, src source, h headers) (err
 	// A cache's record may come with a checksum of its own.
 	want := cmp.Or(j.SHA256, h.sha256)
 	if h.sha256 = hexSum(p.hash); want != "" && h.sha256 != want {
-		return fail(BadChecksum, "correct the checksum, or the file on the server", "%s has SHA-256 %s, not %.64s", show(src.url), h.sha256, want)
+		return fail(BadChecksum, "correct the checksum or the file on the server, then send SIGHUP or run the download again", "%s has SHA-256 %s, not %.64s", show(src.url), h.sha256, want)
 	}
 	version := j.find(func(other headers) bool { return other == h })
 	if version == "" {
