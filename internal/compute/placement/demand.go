@@ -110,13 +110,37 @@ func classOn(free inventory.Resources, class string) (charged string, counted bo
 	return class, class != disk
 }
 
-// slots says how many servers of a size fit in what is free, up to most.
-func slots(free, size inventory.Resources, most int) int {
-	n := int64(most)
-	for class, amount := range size {
-		if charged, counted := classOn(free, class); counted && amount > 0 {
-			n = min(n, max(0, free[charged])/amount)
+// size is resources as a list, which is quicker than a map to set against thousands of hosts.
+type size []amount
+
+type amount struct {
+	class string
+	n     int64
+}
+
+func sizeOf(resources inventory.Resources) size {
+	s := make(size, 0, len(resources))
+	for class, n := range resources {
+		if n > 0 {
+			s = append(s, amount{class, n})
 		}
+	}
+	return s
+}
+
+// slots says how many servers of the size fit in what is free, up to most. With no estimate, all do.
+func (s size) slots(free inventory.Resources, most int) int {
+	n := int64(most)
+	for _, a := range s {
+		has, listed := free[a.class]
+		if !listed {
+			charged, counted := classOn(free, a.class)
+			if !counted || free == nil {
+				continue
+			}
+			has = free[charged]
+		}
+		n = min(n, max(0, has)/a.n)
 	}
 	return int(n)
 }

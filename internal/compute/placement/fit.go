@@ -49,13 +49,14 @@ func (r *Room) Fit(n Need) Fit {
 			nearest, fit.Rule = rank, rule
 		}
 	}
+	size := sizeOf(n.Resources)
 	fitting := make([]*Host, 0, len(r.hosts))
 	for i := range r.hosts {
 		h := &r.hosts[i]
 		away := n.Home != "" && h.Domain != n.Home
-		abroad = abroad || away && h.suits(n)
+		abroad = abroad || away && h.suits(&n)
 		switch {
-		case !h.offers(n) || h.slots(n.Resources, 1) == 0:
+		case !h.offers(&n) || size.slots(h.Free, 1) == 0:
 		case n.Zone != "" && n.Zone != h.Zone:
 			bar(1, Pin)
 		case away && n.Strict:
@@ -114,9 +115,10 @@ func explain(n Need, rule Rule) reason.Reason {
 // best prefers a host that still has room, is the target, is new to the server, is not crowded, is alike, is near, and is empty.
 func (r *Room) best(hosts []*Host, n Need) (best Host) {
 	var top [8]int64
+	size := sizeOf(n.Resources)
 	for i, h := range hosts {
 		left := r.left(h)
-		rank := [...]int64{int64(left.slots(n.Resources, 1)), one(h.Name == n.Target), one(!slices.Contains(n.Tried, h.Name)),
+		rank := [...]int64{int64(size.slots(left.Free, 1)), one(h.Name == n.Target), one(!slices.Contains(n.Tried, h.Name)),
 			-int64(n.Crowd[h.Name]), one(h.Kind == n.Kind), one(h.Zone == n.Near), left.Free[memory], -int64(len(r.named[h.Name]))}
 		if i == 0 || slices.Compare(rank[:], top[:]) > 0 {
 			best, top = left, rank

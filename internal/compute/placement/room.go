@@ -36,11 +36,14 @@ type Room struct {
 // NewRoom keeps hosts and does not change them.
 func NewRoom(hosts []Host) *Room { return &Room{hosts: hosts, named: map[string][]Need{}} }
 
-func (h *Host) suits(n Need) bool { return h.offers(n) && (n.Zone == "" || n.Zone == h.Zone) }
+func (h *Host) suits(n *Need) bool { return h.offers(n) && (n.Zone == "" || n.Zone == h.Zone) }
 
-func (h *Host) offers(n Need) bool {
+func (h *Host) offers(n *Need) bool {
 	if h.Name == n.Not || n.Only != "" && h.Name != n.Only {
 		return false
+	}
+	if len(n.Traits) == 0 {
+		return true
 	}
 	for trait, wanted := range n.Traits {
 		if h.Free != nil && slices.Contains(h.Traits, trait) != wanted {
@@ -50,11 +53,8 @@ func (h *Host) offers(n Need) bool {
 	return true
 }
 
-func (h *Host) slots(size inventory.Resources, most int) int {
-	if h.Free == nil {
-		return most
-	}
-	return slots(h.Free, size, most)
+func (h *Host) slots(resources inventory.Resources, most int) int {
+	return sizeOf(resources).slots(h.Free, most)
 }
 
 func allows(rule func(string) bool, host string) bool { return rule == nil || rule(host) }
@@ -100,17 +100,17 @@ func (r *Room) Take(n Need, dest string) {
 // them and whichever hosts it picks. That holds if each has as many slots open
 // to it as there are loose claims, a slot being big enough for any of them.
 func (r *Room) Safe() bool {
-	return r.safe(func(n Need, h *Host) bool { return allows(n.Group, h.Name) })
+	return r.safe(func(n *Need, h *Host) bool { return allows(n.Group, h.Name) })
 }
 
 // Ample reports the same within every rule, those that Nova does not know included. No claim can then take another's room.
 func (r *Room) Ample() bool {
-	allowed := func(n Need, h *Host) bool {
+	allowed := func(n *Need, h *Host) bool {
 		return (n.Home == "" || n.Home == h.Domain) && allows(n.Group, h.Name) && allows(n.Within, h.Name)
 	}
 	fits := func(n Need) bool {
 		for i := range r.hosts {
-			if h := &r.hosts[i]; allowed(n, h) && !h.Doubtful && h.suits(n) && h.slots(n.Resources, 1) > 0 {
+			if h := &r.hosts[i]; allowed(&n, h) && !h.Doubtful && h.suits(&n) && h.slots(n.Resources, 1) > 0 {
 				return true
 			}
 		}
@@ -129,7 +129,7 @@ func (r *Room) Ample() bool {
 	return rivals.safe(allowed)
 }
 
-func (r *Room) safe(allowed func(Need, *Host) bool) bool {
+func (r *Room) safe(allowed func(*Need, *Host) bool) bool {
 	slot := inventory.Resources{}
 	for _, n := range r.loose {
 		for class, amount := range n.Resources {
@@ -145,12 +145,17 @@ func (r *Room) safe(allowed func(Need, *Host) bool) bool {
 			}
 		}
 	}
+	var slots []int // of the hosts that have been looked at
 	for _, n := range r.loose {
 		open := 0
 		for i := 0; i < len(r.hosts) && open < want; i++ {
-			if h := &r.hosts[i]; !h.Doubtful && h.suits(n) && allowed(n, h) {
+			h := &r.hosts[i]
+			if i == len(slots) {
 				left := r.left(h)
-				open += left.slots(slot, want)
+				slots = append(slots, left.slots(slot, want))
+			}
+			if slots[i] > 0 && !h.Doubtful && allowed(&n, h) && h.suits(&n) {
+				open += slots[i]
 			}
 		}
 		if open < want {
