@@ -173,7 +173,7 @@ router:
 	check(t, a.daemon.Process.Signal(syscall.SIGTERM))
 	check(t, a.daemon.Wait())
 	a.startLifeboat()
-	a.awaitOutput("incidents", "unchanged")
+	a.awaitOutput("status", "1 master", a.port+"  held")
 	check(t, a.keepalived.Process.Signal(syscall.SIGHUP))
 	check(t, harness.Sleep(t.Context(), 2*time.Second))
 	a.awaitOutput("status", "1 master", a.port+"  held")
