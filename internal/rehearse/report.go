@@ -10,12 +10,8 @@ import (
 	"lifeboat/internal/compute/marks"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/snapshot"
 )
-
-// runs goes by the power state too: a server that is paused, rescued or in ERROR has a guest to lose.
-func runs(s inventory.Server) bool {
-	return s.State == inventory.Active || s.State != inventory.Stopped && (s.Power == inventory.GuestRunning || s.Power == inventory.GuestPaused)
-}
 
 // result takes where each server is, and whether it runs, from the simulator, and only the reasons from the controller.
 func (r *run) result(ctx context.Context, status compute.Status) Result {
@@ -47,7 +43,7 @@ func (r *run) result(ctx context.Context, status compute.Status) Result {
 			}
 		}
 		switch stay := (Stay{server, why(m, *h, hosts[h.Name].Why)}); {
-		case runs(before) && (!moved || !runs(after)):
+		case snapshot.Runs(before) && (!moved || !snapshot.Runs(after)):
 			h.Down, result.Down = h.Down+1, append(result.Down, stay)
 		case !moved:
 			h.Idle, result.Idle = h.Idle+1, append(result.Idle, stay)
@@ -82,7 +78,7 @@ func why(m move.Move, h Host, state reason.Reason) reason.Reason {
 
 func (r *run) move(s Server, after inventory.Server, home, domain string) Move {
 	m := Move{Server: s, To: after.Host, Estimate: !r.starts[s.ID].named, Domain: domain, Away: home != "" && home != domain,
-		Rebuilt: (after.ImageID != "" || after.Flavor.EphemeralGB > 0) && !r.shareDisks(s.Host, after.Host), Stopped: !runs(after)}
+		Rebuilt: (after.ImageID != "" || after.Flavor.EphemeralGB > 0) && !r.shareDisks(s.Host, after.Host), Stopped: !snapshot.Runs(after)}
 	if i := slices.IndexFunc(r.groups, func(g inventory.Group) bool { return g.ID == r.starts[s.ID].relaxed }); i >= 0 {
 		m.Relaxed = r.groups[i].Name
 	}

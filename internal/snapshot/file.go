@@ -54,18 +54,25 @@ func readable(version int) error {
 	return nil
 }
 
-func parse(data []byte) (*Snapshot, error) {
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	// A newer format may differ in everything else.
+func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\uFEFF")) }
+
+// formatOf reads nothing else, since a newer format may differ in all of it.
+func formatOf(data []byte) (int, error) {
 	var head struct {
 		Format int `json:"lifeboat_snapshot"`
 	}
-	err := json.Unmarshal(data, &head)
+	err := json.Unmarshal(withoutBOM(data), &head)
+	return head.Format, err
+}
+
+func parse(data []byte) (*Snapshot, error) {
+	data = withoutBOM(data)
+	version, err := formatOf(data)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		// Its message would quote the file, which may be another one, with passwords.
 		return nil, damaged(fmt.Errorf("it stops being JSON at byte %d of %d", syntax.Offset, len(data)))
 	}
-	if err := readable(head.Format); err != nil {
+	if err := readable(version); err != nil {
 		return nil, err
 	}
 	var f File
@@ -124,11 +131,14 @@ func (f File) check() error {
 	return nil
 }
 
-// Write replaces a file in one step, with one that only its owner can read.
+// Write replaces an earlier snapshot in one step, with one that only its owner can read.
 func (f File) Write(path string) error {
 	// A rename would put a file in the place of a device, or of a link to one.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("cannot write %s, which is not a regular file; name a file, or name none to print the snapshot", path)
+	}
+	if !replaceable(path) {
+		return fmt.Errorf("%s exists and is not a snapshot that can be read, so it was left alone; name another file, or remove it first", path)
 	}
 	if err := f.replace(path); err != nil {
 		if e, ok := errors.AsType[*fs.PathError](err); ok {
@@ -137,6 +147,16 @@ func (f File) Write(path string) error {
 		return fmt.Errorf("cannot write %s: %w; name a file in a directory that exists, has room and is yours to write", path, err)
 	}
 	return nil
+}
+
+// replaceable is true of a snapshot of any format, and of an empty file, such as mktemp leaves.
+func replaceable(path string) bool {
+	data, err := userfile.Read(path, MaxSize)
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	version, _ := formatOf(data)
+	return len(data) == 0 || version > 0
 }
 
 func (f File) replace(path string) error {

@@ -83,3 +83,8 @@ func (s *Snapshot) WithStatus(status compute.Status) *Snapshot {
 	}
 	return &next
 }
+
+// Runs goes by the power state too: a server that is paused, rescued or in ERROR has a guest to lose.
+func Runs(s inventory.Server) bool {
+	return s.State == inventory.Active || s.State != inventory.Stopped && (s.Power == inventory.GuestRunning || s.Power == inventory.GuestPaused)
+}

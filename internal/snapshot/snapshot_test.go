@@ -157,7 +157,15 @@ func TestWriteAndRead(t *testing.T) {
 	dir, s := t.TempDir(), sample()
 	s.Daemon = &snapshot.Daemon{Pauses: []compute.Pause{{By: "ann", At: s.Taken}}}
 	path := filepath.Join(dir, "cloud.json")
-	must(t, os.WriteFile(path, []byte("old"), 0o644))
+	for _, other := range []string{"compute: {}\n", `{"compute": {}}`} {
+		must(t, os.WriteFile(path, []byte(other), 0o644))
+		err := s.File().Write(path)
+		if left, _ := os.ReadFile(path); err == nil || string(left) != other {
+			t.Errorf("writing over %q: %v", other, err)
+		}
+	}
+	must(t, os.WriteFile(path, nil, 0o644))
+	must(t, sample().File().Write(path))
 	must(t, s.File().Write(path))
 	info, err := os.Stat(path)
 	must(t, err)
