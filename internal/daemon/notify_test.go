@@ -43,6 +43,9 @@ func newInbox(t *testing.T) *inbox {
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		in.lines = append(in.lines, fmt.Sprint(e.Kind, " ", e.Subject, " ", e.State))
+		if e.Down != nil {
+			in.lines = append(in.lines, fmt.Sprint("down ", e.State, " ", e.Down.Count, " ", e.Down.Servers[0].Name, " ", e.Down.Servers[0].Reason.Code))
+		}
 	}))
 	t.Cleanup(server.Close)
 	in.URL = config.Secret(server.URL)
@@ -77,6 +80,7 @@ func TestWebhooksHearOfARecoveryAndADrainWhileAnotherHangs(t *testing.T) {
 		must(t, err)
 		settings.Fencers[name] = fence.NewChain([]fence.Level{{bmc}}, fence.DefaultTimeout)
 	}
+	must(t, world.AddServer(sim.ServerSpec{Name: "scratch", Host: "c2", LocalDisk: true}))
 	var err error
 	settings.Cloud, err = openstack.New(openstack.PasswordLogin(sim.AuthURL, sim.Username, sim.Password, sim.Project), world.Transport())
 	must(t, err)
@@ -99,6 +103,7 @@ func TestWebhooksHearOfARecoveryAndADrainWhileAnotherHangs(t *testing.T) {
 	if got := in.await(t, "incident c2 ", "moved"); !slices.Equal(got[:5], []string{"suspect", "fencing", "fenced", "moving", "moved"}) {
 		t.Errorf("of the recovery: %q", got)
 	}
+	in.await(t, "down ", "moved 1 scratch local-disk")
 }
 
 // told is a role with a set history.

@@ -40,6 +40,8 @@ type Event struct {
 	State  string        `json:"state"`
 	Reason reason.Reason `json:"reason"`
 	DryRun bool          `json:"dry_run"`
+	// Down is set while an incident leaves servers down that ran.
+	Down *Down `json:"down,omitempty"`
 	// Text says it all in a line for chat, with &, < and > escaped.
 	Text string `json:"text"`
 }
@@ -57,6 +59,9 @@ var chat = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u
 
 func (e Event) line() string {
 	line := fmt.Sprintf("Lifeboat: %s %s, %s: %s", e.Kind, e.Subject, e.State, e.Reason)
+	if e.Down != nil {
+		line += ". " + e.Down.String()
+	}
 	if e.DryRun {
 		line += " (dry run)"
 	}
@@ -65,9 +70,11 @@ func (e Event) line() string {
 
 // Step sends an incident's new phase, and any step that an operator can do something about. It does not block.
 func (n *Notifier) Step(e compute.Event) {
-	if s := e.Step; e.Server == nil && (e.Entered || s.Remedy != "") {
+	if e.Server != nil {
+		n.left.note(e.Incident, e.Host, *e.Server)
+	} else if s := e.Step; e.Entered || s.Remedy != "" {
 		n.send(Event{ID: fmt.Sprintf("%s/%s/%s/%d", e.Incident, s.Phase, s.Code, s.At.UnixMilli()),
-			Kind: Incident, At: s.At, Record: e.Incident, Subject: e.Host, State: string(s.Phase), Reason: s.Reason})
+			Kind: Incident, At: s.At, Record: e.Incident, Subject: e.Host, State: string(s.Phase), Reason: s.Reason, Down: n.left.down(e.Incident, e.Host)})
 	}
 }
 

@@ -38,6 +38,8 @@ func (w Webhook) wants(kind Kind) bool { return len(w.Kinds) == 0 || slices.Cont
 
 // Notifier has a queue and a goroutine for each webhook, so one that is down delays no other.
 type Notifier struct {
+	left leftDown
+
 	node      string
 	dryRun    bool
 	log       *slog.Logger
