@@ -74,7 +74,7 @@ func TestBadRequestReachesNoController(t *testing.T) {
 		return net.Dial("unix", socket)
 	}}}
 	for _, c := range []struct{ path, body, want string }{
-		{"pause", ``, "EOF"},
+		{"pause", ``, "the body is empty"},
 		{"pause", `{"hots": "c1"}`, "unknown field"},
 		{"pause", `{"by": "someone"}`, "unknown field"},
 		{"pause", `{"for_ns": -1}`, "negative"},

@@ -67,12 +67,12 @@ func recorded(log *audit.Log, w http.ResponseWriter, r *http.Request, serve http
 	body, _ := io.ReadAll(io.LimitReader(r.Body, maxRequest)) // the route meets the same error, and reports it
 	r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), r.Body))
 	who := callerOf(r.Context())
-	end := log.Begin(who.Name, cmp.Or(who.from, "socket"), r.Method+" "+r.URL.Path, string(body))
+	end := log.Begin(audit.Who{Name: who.Name, From: cmp.Or(who.from, "socket"), Tenant: who.outsider}, r.Method+" "+r.URL.Path, string(body))
 	reply := &replyWatcher{ResponseWriter: w, code: http.StatusOK}
 	serve(reply, r)
 	outcome := reply.outcome()
 	if who.outsider && outcome != audit.Done {
-		outcome = audit.Denied // so that a tenant's mistakes cannot push operators' actions out
+		outcome = audit.Denied // so that a tenant's mistakes cannot push out what tenants did
 	}
 	end(outcome, reply.cause())
 }

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"syscall"
 	"time"
 
@@ -91,6 +92,9 @@ func call[Out, In any](ctx context.Context, c *Client, method, path string, wait
 		}
 		return out, nil
 	case reply.Decode(&failed) != nil || failed.Error == "":
+		if rest, plain := strings.CutPrefix(c.where, "http://"); plain && resp.StatusCode == http.StatusBadRequest {
+			return out, fmt.Errorf("%s answered %s, as a port with TLS does; use https://%s", c.where, resp.Status, rest)
+		}
 		return out, fmt.Errorf("the daemon on %s answered %s; check the address, and use the same version of Lifeboat as it runs", c.where, resp.Status)
 	case len(failed.Blockers) > 0:
 		return out, reason.Refuse(failed.Blockers...)

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net"
 	"net/http"
 	"os/user"
+	"reflect"
 	"strconv"
 	"time"
 
@@ -94,7 +96,11 @@ func command[In, Out any](wait time.Duration, f func(ctx context.Context, in In,
 			body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequest))
 			// A newer client's option must not be dropped in silence.
 			body.DisallowUnknownFields()
-			if err := body.Decode(&in); err != nil {
+			switch err := body.Decode(&in); {
+			case errors.Is(err, io.EOF) && reflect.TypeFor[In]().Size() == 0: // there is nothing to say
+			case errors.Is(err, io.EOF):
+				return out, badRequest("the body is empty; send a JSON object, as " + pathOpenAPI + " describes")
+			case err != nil:
 				return out, badRequest(err.Error())
 			}
 			by := Caller(ctx)

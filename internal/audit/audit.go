@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	// Denials have a bound of their own, so that a read-only token cannot push actions out.
+	// Denials and tenants have bounds of their own, so that neither can push operators' actions out.
 	maxActions = 1000
 	maxDenials = 200
+	maxTenants = 200
 	maxText    = 1024
 )
 
@@ -38,6 +39,8 @@ type Entry struct {
 	ID string    `json:"id"`
 	At time.Time `json:"at"`
 	By string    `json:"by"`
+	// Tenant marks a Keystone user without the admin role.
+	Tenant bool `json:"tenant,omitempty"`
 	// From is the caller's address, or "socket". Node is the daemon that was asked.
 	From string `json:"from"`
 	Node string `json:"node"`
@@ -64,9 +67,15 @@ func New(s store.Backend, node string, log *slog.Logger) *Log {
 	return &Log{store: s, node: node, log: log, wake: make(chan struct{}, 1), unsaved: map[string]Entry{}}
 }
 
+// Who is the caller of a request, as in Entry.
+type Who struct {
+	Name, From string
+	Tenant     bool
+}
+
 // Begin records a request before it is acted on, and returns the function that records its end.
-func (l *Log) Begin(by, from, action, request string) (end func(outcome Outcome, cause string)) {
-	e := Entry{ID: strings.ToLower(rand.Text()[:16]), At: time.Now().UTC(), By: clip(by), From: from, Node: l.node,
+func (l *Log) Begin(who Who, action, request string) (end func(outcome Outcome, cause string)) {
+	e := Entry{ID: strings.ToLower(rand.Text()[:16]), At: time.Now().UTC(), By: clip(who.Name), Tenant: who.Tenant, From: who.From, Node: l.node,
 		Action: clip(action), Request: clip(request), Outcome: Started}
 	l.log.Info("operator asks", "audit", e.ID, "by", e.By, "from", e.From, "action", e.Action, "request", e.Request)
 	l.put(e)
@@ -101,15 +110,17 @@ func (l *Log) put(e Entry) {
 // bound returns the entries to keep, newest first, and those to drop. An open request displaces none, since it may yet be denied.
 func bound(all map[string]Entry) (kept, excess []Entry) {
 	newestFirst := func(a, b Entry) int { return cmp.Or(b.At.Compare(a.At), cmp.Compare(a.ID, b.ID)) }
-	actions, denials, open := maxActions, maxDenials, maxActions
+	actions, denials, tenants, open := maxActions, maxDenials, maxTenants, maxActions
 	kept = make([]Entry, 0, len(all))
 	for _, e := range slices.SortedFunc(maps.Values(all), newestFirst) {
 		room := &actions
-		switch e.Outcome {
-		case Denied:
+		switch {
+		case e.Outcome == Denied:
 			room = &denials
-		case Started:
+		case e.Outcome == Started:
 			room = &open
+		case e.Tenant:
+			room = &tenants
 		}
 		if *room--; *room >= 0 {
 			kept = append(kept, e)

@@ -78,14 +78,14 @@ func TestReplicasShareOneLogThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newShared(t)
 		a, b, reader := s.replica(t, "a"), s.replica(t, "b"), New(s, "c", quiet)
-		end := a.Begin("ann", "socket", "POST /v1/power", "{}")
+		end := a.Begin(Who{Name: "ann", From: "socket"}, "POST /v1/power", "{}")
 		time.Sleep(time.Minute)
 		if got := outcomes(t, reader); got[Started] != 1 {
 			t.Fatalf("a request that has not ended must be stored too: %v", got)
 		}
 		s.down.Store(true)
 		end(Failed, "no answer")
-		b.Begin("bob", "socket", "POST /v1/pause", "{}")(Done, "")
+		b.Begin(Who{Name: "bob", From: "socket"}, "POST /v1/pause", "{}")(Done, "")
 		time.Sleep(time.Minute)
 		if got := outcomes(t, b); got[Done] != 1 || got[Started] != 1 {
 			t.Errorf("during the outage: %v", got)
@@ -107,7 +107,7 @@ func TestDenialsCannotPushActionsOut(t *testing.T) {
 			if i >= maxActions+5 {
 				outcome = Denied
 			}
-			l.Begin("ann", "socket", "POST /v1/pause", "")(outcome, "")
+			l.Begin(Who{Name: "ann", From: "socket"}, "POST /v1/pause", "")(outcome, "")
 			time.Sleep(20 * time.Millisecond)
 		}
 		time.Sleep(time.Minute)
@@ -121,10 +121,21 @@ func TestDenialsCannotPushActionsOut(t *testing.T) {
 func TestWithoutAStoreTheLogIsBoundedInMemory(t *testing.T) {
 	l := New(nil, "a", quiet)
 	for range maxDenials + 1 {
-		l.Begin("ann", "socket", "POST /v1/pause", "x"+strings.Repeat("é", maxText))(Denied, "")
+		l.Begin(Who{Name: "ann", From: "socket"}, "POST /v1/pause", "x"+strings.Repeat("é", maxText))(Denied, "")
 	}
 	all, _ := l.List(t.Context())
 	if text := all[0].Request; len(l.unsaved) != maxDenials || len(text) > maxText+3 || !utf8.ValidString(text) {
 		t.Errorf("%d entries, with %q", len(l.unsaved), text)
+	}
+}
+
+func TestTenantsCannotPushActionsOut(t *testing.T) {
+	l := New(nil, "a", quiet)
+	l.Begin(Who{Name: "ann"}, "POST /v1/power", "")(Failed, "")
+	for range maxActions + 1 {
+		l.Begin(Who{Name: "tim", Tenant: true}, "PUT /os-server-groups/g", "")(Done, "")
+	}
+	if got := outcomes(t, l); got[Failed] != 1 || got[Done] != maxTenants {
+		t.Error(got)
 	}
 }

@@ -35,9 +35,10 @@ func (a *app) auditCommand() *cobra.Command {
 				for _, e := range entries[:len(entries)-more] {
 					request := strings.TrimSpace(e.Action + " " + e.Request)
 					if e.Error != "" {
-						request += ": " + e.Error
+						request += ": " + strings.ReplaceAll(e.Error, "\n", "; ")
 					}
-					t.row(stamp(e.At), e.By, e.From, string(e.Outcome), request)
+					// A refusal has a line for each blocker, and a body may be indented.
+					t.row(stamp(e.At), e.By, e.From, string(e.Outcome), strings.Join(strings.Fields(request), " "))
 				}
 				t.Flush()
 				if more > 0 {
