@@ -616,6 +616,7 @@ components:
         node: {type: string}
         outcome: {type: string, enum: [started, done, refused, denied, failed]}
         request: {type: string}
+        tenant: {type: boolean}
     backup.File:
       type: object
       properties:
@@ -635,6 +636,7 @@ components:
     check.Cloud:
       type: object
       properties:
+        advice: {type: array, items: {$ref: '#/components/schemas/check.Finding'}}
         domains: {type: array, nullable: true, items: {$ref: '#/components/schemas/check.Domain'}}
         hosts: {type: array, nullable: true, items: {$ref: '#/components/schemas/check.Host'}}
         servers: {type: array, nullable: true, items: {$ref: '#/components/schemas/check.Server'}}
@@ -647,11 +649,13 @@ components:
     check.Domain:
       type: object
       properties:
+        down: {type: integer, format: int64}
         held: {$ref: '#/components/schemas/reason.Reason'}
         hosts: {type: integer, format: int64}
         name: {type: string}
         servers: {type: integer, format: int64}
         stranded: {type: integer, format: int64}
+        unsure: {type: integer, format: int64}
     check.Finding:
       type: object
       properties:
@@ -781,8 +785,14 @@ components:
     compute.Pin:
       type: object
       properties:
+        held: {$ref: '#/components/schemas/compute.PinHold'}
         host: {type: string}
         levels: {type: array, nullable: true, items: {$ref: '#/components/schemas/compute.PinnedLevel'}}
+    compute.PinHold:
+      type: object
+      properties:
+        of: {type: string}
+        why: {$ref: '#/components/schemas/reason.Reason'}
     compute.PinnedLevel:
       type: object
       properties:
@@ -790,6 +800,7 @@ components:
         device: {type: string}
         identities: {type: array, items: {$ref: '#/components/schemas/fence.Identity'}}
         pinned_at: {type: string, format: date-time}
+        tells: {type: array, items: {$ref: '#/components/schemas/fence.Identity'}}
         test: {$ref: '#/components/schemas/compute.FenceTest'}
     compute.Status:
       type: object
@@ -1013,10 +1024,22 @@ components:
         undelivered: {type: array, items: {type: string}}
         unlocks: {type: integer, format: int64}
         unplaced: {type: integer, format: int64}
+    notify.Down:
+      type: object
+      properties:
+        count: {type: integer, format: int64}
+        servers: {type: array, nullable: true, items: {$ref: '#/components/schemas/notify.DownServer'}}
+    notify.DownServer:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: string}
+        reason: {$ref: '#/components/schemas/reason.Reason'}
     notify.Event:
       type: object
       properties:
         at: {type: string, format: date-time}
+        down: {$ref: '#/components/schemas/notify.Down'}
         dry_run: {type: boolean}
         id: {type: string}
         kind: {type: string, enum: [incident, job, failover, handover]}

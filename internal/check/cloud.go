@@ -40,6 +40,9 @@ type analysis struct {
 	room   *move.Room
 	// stranded holds the servers that find no room when their host alone fails.
 	stranded map[string]bool
+	// ends holds, for each running server that is not protected, whether it is sure to stay down.
+	ends   map[string]bool
+	advice Findings
 	// Equal hosts share their answers.
 	timings map[string]Detect
 	holds   map[string]reason.Reason
@@ -54,7 +57,8 @@ type site struct {
 
 // Analyse says what would become of each server if its host, or its fault domain, failed. It does no I/O.
 func Analyse(e Evidence, found *Findings) *Cloud {
-	a := &analysis{Evidence: e, Findings: found, stranded: map[string]bool{}, timings: map[string]Detect{}, holds: map[string]reason.Reason{},
+	a := &analysis{Evidence: e, Findings: found, stranded: map[string]bool{}, ends: map[string]bool{}, advice: Findings{Role: found.Role},
+		timings: map[string]Detect{}, holds: map[string]reason.Reason{},
 		cloud: Cloud{Hosts: []Host{}, Domains: []Domain{}, Servers: make([]Server, 0, len(e.Snapshot.Servers))}}
 	a.pins = a.readPins()
 	a.prepare()
@@ -77,6 +81,7 @@ func Analyse(e Evidence, found *Findings) *Cloud {
 	for _, d := range <-domains {
 		a.judgeDomain(d)
 	}
+	a.cloud.Advice = a.advice.list
 	return &a.cloud
 }
 

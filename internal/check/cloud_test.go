@@ -17,6 +17,7 @@ import (
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/fence"
+	"lifeboat/internal/reason"
 	"lifeboat/internal/snapshot"
 )
 
@@ -254,5 +255,57 @@ func TestAcceptAndBrief(t *testing.T) {
 	}
 	if !full.Troubled() || len(full.Findings[0].Subjects) != 301 || len(full.Compute.Servers) != 306 {
 		t.Error("the full report has changed")
+	}
+}
+
+func TestADomainCountsEveryServerThatStaysDown(t *testing.T) {
+	for name, tt := range map[string]struct {
+		plant                 func(*site)
+		servers, down, unsure int
+	}{
+		"clean":         {func(*site) {}, 2, 0, 0},
+		"local disks":   {func(s *site) { s.server(1).ImageID, s.server(2).ImageID = "plain", "plain" }, 2, 2, 0},
+		"refused login": {func(s *site) { s.bmc("c1", fence.Unknown, fence.ErrLogin) }, 2, 1, 0},
+		"no room":       {func(s *site) { s.fill(3, 4, 5, 6); s.server(1).ImageID = "plain" }, 2, 2, 0},
+		"not selected":  {func(s *site) { s.policy.Move.Select.SkipNames = []string{"s1"} }, 2, 1, 0},
+		"stopped":       {func(s *site) { s.server(1).State = inventory.Stopped }, 1, 0, 0},
+		"encrypted":     {func(s *site) { s.extra.Encrypted = map[string]bool{"s1": true} }, 2, 0, 1},
+	} {
+		s := newSite()
+		tt.plant(s)
+		if d := s.check(t).Compute.Domains[0]; d.Servers != tt.servers || d.Down != tt.down || d.Unsure != tt.unsure {
+			t.Errorf("%s: %+v", name, d)
+		}
+	}
+}
+
+func TestUnprovedDevicesAreNamed(t *testing.T) {
+	s := newSite()
+	s.pin("c1", compute.PinnedLevel{Test: &compute.FenceTest{Outcome: compute.Own}})
+	s.pin("c2", compute.PinnedLevel{Identities: []fence.Identity{{HostName: "c2"}}})
+	s.pin("c3", compute.PinnedLevel{Identities: []fence.Identity{{UUID: "u"}}})
+	r := s.check(t).NoteUnused([]string{"bmc-unproved", "vtmp"})
+	r.Findings = r.WithAdvice()
+	if got := summary(r); got != "note accept-unused; note bmc-unproved c3,c4,c5,c6" || !strings.Contains(r.Findings[0].Text, "vtmp") {
+		t.Error(r.Findings)
+	}
+}
+
+func TestAHeldHostIsListedOnceUnderItsCause(t *testing.T) {
+	s := newSite()
+	e, err := checktest.Evidence(t.Context(), s.Snapshot, s.policy)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range 2 {
+		h := &e.Outlook.Hosts[i]
+		h.Power.Wrong, h.Power.Condemned, h.Device = true, true, detect.WrongDevice()
+		e.Pins = append(e.Pins, compute.Pin{Host: h.Name, Held: compute.PinHold{Why: reason.New("bmc-shared", "twins")},
+			Levels: []compute.PinnedLevel{{Identities: []fence.Identity{{UUID: "u"}}}}})
+	}
+	var found check.Findings
+	cloud := check.Analyse(e, &found)
+	if got := summary(found.Report(time.Now())); got != "trouble bmc-shared c1,c2" || cloud.Domains[0].Down != 2 {
+		t.Errorf("%s, and %+v", got, cloud.Domains[0])
 	}
 }

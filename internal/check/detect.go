@@ -23,7 +23,7 @@ const (
 
 func answering(h compute.HostOutlook) (addrs []netip.Addr) {
 	for _, p := range h.Probes {
-		if p.Seen {
+		if p.Seen && h.Answering() {
 			addrs = append(addrs, p.Addr)
 		}
 	}

@@ -15,8 +15,12 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// deviceReads bounds the hosts whose devices are asked at once.
-const deviceReads = 16
+const (
+	// deviceReads bounds the hosts whose devices are asked at once.
+	deviceReads = 16
+	// retryRest is the rest after a reading that came to nothing.
+	retryRest = time.Minute
+)
 
 // Devices asks fence devices what the loop does not: who they are, and whether
 // the later levels work. It is for one check at a time.
@@ -24,15 +28,19 @@ type Devices struct{ known map[string]Answers }
 
 // Answers is what one host's devices last said.
 type Answers struct {
-	fencer compute.Fencer
-	at     time.Time
+	fencer   compute.Fencer
+	at       time.Time
+	unpinned bool
 	// Level is the first failure of a later level, and Identity that of a question about identity.
 	Level, Identity error
 }
 
 // due never repeats a login that was refused, which could lock the account. A reload brings a new fencer.
 func (a Answers) due(f compute.Fencer, rest time.Duration) bool {
-	return a.fencer != f || !errors.Is(errors.Join(a.Level, a.Identity), fence.ErrLogin) && (a.Level != nil || time.Since(a.at) >= rest)
+	if a.Level != nil || a.unpinned {
+		rest = min(rest, retryRest)
+	}
+	return a.fencer != f || !errors.Is(errors.Join(a.Level, a.Identity), fence.ErrLogin) && time.Since(a.at) >= rest
 }
 
 type levelled interface{ Levels() int }
@@ -69,7 +77,7 @@ func (d *Devices) ask(ctx context.Context, hosts []compute.HostOutlook, rest tim
 // askAgain is for readings that could not be pinned.
 func (d *Devices) askAgain() {
 	for host, answers := range d.known {
-		answers.at = time.Time{}
+		answers.unpinned = true
 		d.known[host] = answers
 	}
 }
@@ -96,16 +104,24 @@ var (
 			Fix("correct the device or its entry under fencing, and reload")
 	identityUnread = reason.New("identity-unread", "its fence device does not say which machine it switches, so a change would go unnoticed")
 	sharedBMC      = reason.New("bmc-shared", "its fence device tells of the same machine as another host's, so one of them would switch off the wrong host").
-			Fix("correct the entries under fencing, and prove them with `lifeboat host fence-test HOST`")
+			Fix("correct the entries under fencing, and prove them with `lifeboat host fence-test HOST --power-off`")
 	notItsOwn = reason.New("", "its fence device may switch off another machine").
-			Fix("check the host's entry under fencing; if it is right, pass `lifeboat host fence-test HOST`")
+			Fix("check the host's entry under fencing; prove it with `lifeboat host fence-test HOST --power-off`")
 )
+
+func heldFor(code string) reason.Reason {
+	return reason.New(code, "its fence device seemed to be another host's, so it is not fenced").
+		Fix("correct the host's entry under fencing, and reload; if it is right, pass `lifeboat host fence-test HOST --power-off`, or run `lifeboat host power HOST trust`")
+}
 
 // pinned is what the pins say of one host.
 type pinned struct {
-	proved bool
-	fault  reason.Reason
-	detail string
+	// proved is by a power-off test, and matched by a name or a MAC.
+	proved, matched bool
+	fault           reason.Reason
+	detail          string
+	// held is why the daemon stopped using the devices. An operator may have trusted them since.
+	held reason.Reason
 }
 
 // readPins finds the devices that have changed, failed a test, or tell of one machine for two hosts.
@@ -139,18 +155,26 @@ func (a *analysis) readPins() map[string]pinned {
 					// One twin is enough to name.
 					if i := slices.IndexFunc(claims[part], func(c claim) bool { same, _ := id.Compare(c.id); return same && c.host != pin.Host }); i >= 0 {
 						twin := claims[part][i].host
-						found[pin.Host] = pinned{fault: sharedBMC, detail: fmt.Sprintf("as %s: %s", twin, id)}
-						found[twin] = pinned{fault: sharedBMC, detail: fmt.Sprintf("as %s: %s", pin.Host, id)}
+						for host, other := range map[string]string{pin.Host: twin, twin: pin.Host} {
+							if !found[host].proved {
+								found[host] = pinned{fault: sharedBMC, detail: fmt.Sprintf("as %s: %s", other, id)}
+							}
+						}
 					}
 					claims[part] = append(claims[part], claim{pin.Host, id})
 				}
 			}
 		}
 	}
-	for host, why := range a.Outlook.Foreign(a.Pins, a.MACs) {
-		if fault := notItsOwn; fenced[host] && found[host].fault.IsZero() {
-			fault.Code = why.Code
-			found[host] = pinned{fault: fault, detail: why.Text}
+	foreign, own := a.Outlook.Owners(a.Pins, a.MACs)
+	for _, pin := range a.Pins {
+		p := found[pin.Host]
+		if why := foreign[pin.Host]; !why.IsZero() && p.fault.IsZero() {
+			p = pinned{fault: notItsOwn, detail: why.Text}
+			p.fault.Code = why.Code
+		}
+		if p.matched, p.held = own[pin.Host], pin.Held.Why; fenced[pin.Host] {
+			found[pin.Host] = p
 		}
 	}
 	return found

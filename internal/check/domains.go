@@ -8,6 +8,7 @@ import (
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/placement"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/snapshot"
 )
 
 var (
@@ -22,6 +23,9 @@ var (
 type domainLoss struct {
 	Domain
 	rules map[string]placement.Rule
+	// running lists the IDs of the servers that run, and movable counts those that could move.
+	running []string
+	movable int
 }
 
 // loseDomains changes nothing in the analysis. It has nothing to say of a cloud that is all one domain.
@@ -36,17 +40,25 @@ func (a *analysis) loseDomains() (all []domainLoss) {
 		if name == "" || len(members) == 1 || !slices.ContainsFunc(sites, func(s *site) bool { return !s.Unprotected }) {
 			continue
 		}
-		d := domainLoss{Domain{Name: name, Hosts: len(sites), Held: a.holdOn(gone)}, map[string]placement.Rule{}}
-		for _, prospects := range a.forecast(losses, sites, gone) {
+		d := domainLoss{Domain: Domain{Name: name, Hosts: len(sites), Held: a.holdOn(gone)}, rules: map[string]placement.Rule{}}
+		for i, prospects := range a.forecast(losses, sites, gone) {
 			for _, p := range prospects {
+				runs, movable := snapshot.Runs(sites[i].source.Survey.Servers[p.ServerID]), p.Rule != "" || p.Status == move.Queued
 				if p.Rule != "" {
 					d.rules[p.ServerID] = p.Rule
-				} else if p.Status == move.Queued {
+				}
+				if runs {
+					d.running = append(d.running, p.ServerID)
+				}
+				if movable {
+					d.movable++
+				}
+				if runs || movable {
 					d.Servers++
 				}
 			}
 		}
-		d.Servers, d.Stranded = d.Servers+len(d.rules), len(d.rules)
+		d.Stranded = len(d.rules)
 		all = append(all, d)
 	}
 	return all
@@ -54,6 +66,13 @@ func (a *analysis) loseDomains() (all []domainLoss) {
 
 // judgeDomain does not count again the servers that the loss of their host alone would strand.
 func (a *analysis) judgeDomain(d domainLoss) {
+	for _, id := range d.running {
+		if sure, unprotected := a.ends[id]; sure || d.rules[id] != "" {
+			d.Down++
+		} else if unprotected {
+			d.Unsure++
+		}
+	}
 	var crowded, bound int
 	for id, rule := range d.rules {
 		switch {
@@ -71,7 +90,7 @@ func (a *analysis) judgeDomain(d domainLoss) {
 	}
 	note(Trouble, domainNoRoom, crowded)
 	note(Note, domainBound, bound)
-	if !d.Held.IsZero() && d.Servers > 0 {
+	if !d.Held.IsZero() && d.movable > 0 {
 		a.AddFor(Note, domainHeld, Domains, Subject{Name: d.Name, Detail: d.Held.Text})
 	}
 	a.cloud.Domains = append(a.cloud.Domains, d.Domain)

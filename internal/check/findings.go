@@ -93,6 +93,34 @@ func (r Report) Accept(codes []string) Report {
 	return r
 }
 
+// WithAdvice returns the findings, and then the advice.
+func (r Report) WithAdvice() []Finding {
+	if r.Compute == nil {
+		return r.Findings
+	}
+	return slices.Concat(r.Findings, r.Compute.Advice)
+}
+
+// NoteUnused adds a note for each accepted code that accepts nothing, unless a part of the report is missing.
+func (r Report) NoteUnused(codes []string) Report {
+	all := r.WithAdvice()
+	has := func(code string) bool {
+		return slices.ContainsFunc(all, func(f Finding) bool { return f.Code == code })
+	}
+	if r.At.IsZero() || has("cloud-unread") || has("no-leader") {
+		return r
+	}
+	var unused Findings
+	for _, code := range codes {
+		if !has(code) {
+			unused.Add(Note, reason.New("accept-unused", "check.accept lists %s, which is the code of no finding here", code).
+				Fix("spell it as `lifeboat check` prints it in brackets, or remove it"))
+		}
+	}
+	r.Findings = append(slices.Clip(r.Findings), unused.list...)
+	return r
+}
+
 // keptSubjects bounds each finding of a brief report.
 const keptSubjects = 100
 

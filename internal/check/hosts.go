@@ -14,7 +14,11 @@ import (
 type fate struct {
 	severity Severity
 	why      reason.Reason
+	// tried means that Lifeboat would go ahead, and might succeed.
+	tried bool
 }
+
+func (f fate) dooms() bool { return f.severity != "" && !f.tried }
 
 var (
 	hostUnwell = reason.New("host-unwell", "it is not healthy now").Fix("`lifeboat status` says what comes next")
@@ -29,12 +33,24 @@ var (
 	addressSilent = reason.New("address-silent", "one of its addresses has never answered a probe, and is no witness")
 	outOfService  = reason.New("out-of-service", "an admin has taken it out of service, and it runs no server")
 	disabled      = reason.New("disabled", "it is disabled but runs servers, which are recovered only if it loses power").Fix("drain it, or enable it")
-	excused       = map[string]reason.Reason{
-		"paused":      reason.New("paused", "it is paused, so nothing is recovered").Fix("run `lifeboat resume`"),
-		"maintenance": reason.New("maintenance", "it is in maintenance, so nothing is recovered").Fix("run `lifeboat host release HOST`"),
-	}
+	unproved      = reason.New("bmc-unproved", "nothing shows that its fence device is its own; with a wrong entry, another machine would be switched off").
+			Fix("drain the host, put it in maintenance, and run `lifeboat host fence-test HOST --power-off`")
 	heldAlone = reason.New("held", "its failure alone would be held for an operator").Fix("raise compute.detect.max_down, or the aggregate's max_failures")
 )
+
+// excuse words an operator's choice, with the command that undoes it.
+func excuse(s *site) reason.Reason {
+	why := s.Excused
+	switch {
+	case why.Code == "maintenance":
+		return reason.New(why.Code, "it is in maintenance, so nothing is recovered").Fix("run `lifeboat host release %s`", s.Name)
+	case why.Code == "paused" && s.PausedByName:
+		return reason.New(why.Code, "it is paused, so nothing is recovered").Fix("run `lifeboat resume %s`", s.Name)
+	case why.Code == "paused":
+		return reason.New(why.Code, "all hosts are paused, so nothing is recovered").Fix("run `lifeboat resume`")
+	}
+	return why
+}
 
 // judgeHost notes everything that is wrong with a host, and returns the first thing that would keep its servers down.
 func (a *analysis) judgeHost(s *site) (Host, fate) {
@@ -44,7 +60,12 @@ func (a *analysis) judgeHost(s *site) (Host, fate) {
 	}
 	fatal := func(severity Severity, why reason.Reason, detail string) {
 		note(severity, why, detail)
-		worst = cmp.Or(worst, fate{severity, why})
+		worst = cmp.Or(worst, fate{severity: severity, why: why})
+		worst.tried = false
+	}
+	risky := func(why reason.Reason, detail string) {
+		note(Trouble, why, detail)
+		worst = cmp.Or(worst, fate{severity: Trouble, why: why, tried: true})
 	}
 	place := a.Outlook.Env.Places[s.Name]
 	h := Host{Name: s.Name, Zone: place.Zone, Domain: place.Domain, Power: cmp.Or(s.Power.State, fence.Unknown), Witnesses: witnesses(s.HostOutlook)}
@@ -59,7 +80,7 @@ func (a *analysis) judgeHost(s *site) (Host, fate) {
 	idle := s.Parked && running == 0
 	switch well := s.State == compute.Healthy || s.State == compute.Disabled; {
 	case !s.Excused.IsZero():
-		fatal(Note, cmp.Or(excused[s.Excused.Code], s.Excused), s.Excused.Text)
+		fatal(Note, excuse(s), s.Excused.Text)
 	case idle && !s.Spare:
 		note(Note, outOfService, s.Heartbeat.Row.DisabledReason)
 	case !well && s.Reports && s.State == compute.Degraded:
@@ -75,21 +96,31 @@ func (a *analysis) judgeHost(s *site) (Host, fate) {
 	if !s.Self.IsZero() {
 		fatal(Trouble, s.Self, "")
 	}
+	pin, answers := a.pins[s.Name], a.Devices[s.Name]
+	chain, _ := s.Fencer.(levelled)
+	held := s.Power.Condemned && !pin.held.IsZero()
 	switch {
+	case held:
+		fatal(Trouble, heldFor(pin.held.Code), pin.held.Text)
+	case s.Device.Code == bmcFailing.Code && chain != nil && chain.Levels() > 1:
+		risky(bmcFailing, fmt.Sprint(s.Power.Err))
 	case s.Device.Code == bmcFailing.Code:
 		fatal(Trouble, bmcFailing, fmt.Sprint(s.Power.Err))
 	case !s.Device.IsZero():
 		fatal(Trouble, s.Device, h.Device)
 	case s.Power.State == "":
-		fatal(Trouble, bmcUnread, h.Device)
+		risky(bmcUnread, h.Device)
 	case s.Power.State == fence.Unknown:
 		note(Note, bmcBlind, h.Device)
 	case s.Power.State == fence.Off && s.Reports && !idle && s.Excused.IsZero():
 		fatal(Trouble, bmcOff, h.Device)
 	}
-	pin, answers := a.pins[s.Name], a.Devices[s.Name]
-	if h.Proved = pin.proved; !pin.fault.IsZero() {
-		fatal(Trouble, pin.fault, pin.detail)
+	switch h.Proved = pin.proved; {
+	case held:
+	case !pin.fault.IsZero():
+		risky(pin.fault, pin.detail)
+	case h.Witnesses.BMC && !pin.proved && !pin.matched:
+		a.advice.AddFor(Note, unproved, Hosts, Subject{Name: s.Name})
 	}
 	if answers.Level != nil {
 		note(Trouble, levelFailing, answers.Level.Error())
@@ -101,7 +132,8 @@ func (a *analysis) judgeHost(s *site) (Host, fate) {
 		a.judgeProbes(s, h)
 	}
 	if holds := a.Outlook.Holds; len(holds) > 0 {
-		worst = cmp.Or(worst, fate{severityOfHold(holds[0]), holds[0]})
+		worst = cmp.Or(worst, fate{severity: severityOfHold(holds[0]), why: holds[0]})
+		worst.tried = false
 	} else if worst == (fate{}) && running > 0 {
 		if hold := a.holdAlone(s); !hold.IsZero() {
 			fatal(Trouble, heldAlone, hold.Text)
@@ -114,7 +146,7 @@ func (a *analysis) judgeHost(s *site) (Host, fate) {
 func (a *analysis) judgeProbes(s *site, h Host) {
 	var silent []string
 	for _, p := range s.Probes {
-		if !p.Seen {
+		if !p.Seen || !s.Answering() {
 			silent = append(silent, p.Addr.String())
 		}
 	}

@@ -23,7 +23,7 @@ type Compute struct {
 	// Outlook is a controller's, or compute.Inspect.
 	Outlook func(context.Context, compute.Reading) (compute.Outlook, error)
 	// Pin is a controller's. Without it, identities are compared with the pins, and none is stored.
-	Pin func(context.Context, map[string][]fence.Reading) ([]compute.Pin, error)
+	Pin func(context.Context, map[string][]fence.Reading, compute.Neighbours) ([]compute.Pin, error)
 	// Devices is kept from check to check. A device is not asked again within Rest.
 	Devices *Devices
 	Rest    time.Duration
@@ -76,11 +76,16 @@ func (c Compute) read(ctx context.Context, found *Findings) (e Evidence, err err
 	if e.Outlook, err = c.Outlook(ctx, ReadingOf(s)); err != nil {
 		return e, err
 	}
-	pin := c.Pin
-	if pin == nil {
-		pin = e.Outlook.ComparePins
+	if readings := c.Devices.ask(ctx, e.Outlook.Hosts, c.Rest); c.Pin == nil {
+		e.Pins, err = e.Outlook.ComparePins(ctx, readings)
+	} else if e.Pins, err = c.Pin(ctx, readings, neighbour.Table); err == nil {
+		// The readings may have put a device out of use.
+		var lost error
+		if e.Outlook, lost = c.Outlook(ctx, ReadingOf(s)); lost != nil {
+			return e, lost
+		}
 	}
-	if e.Pins, err = pin(ctx, c.Devices.ask(ctx, e.Outlook.Hosts, c.Rest)); err != nil {
+	if err != nil {
 		found.Add(Trouble, Explain("pins-unread", err))
 		c.Devices.askAgain()
 	}

@@ -82,6 +82,8 @@ type Cloud struct {
 	Servers []Server `json:"servers"`
 	// Tally counts all servers.
 	Tally Tally `json:"tally"`
+	// Advice holds notes on what nothing speaks against, but nobody has proved. A new cloud starts with them.
+	Advice []Finding `json:"advice,omitempty"`
 }
 
 // Protection is what would become of a server if its host failed now.
@@ -135,7 +137,7 @@ type Host struct {
 // Witnesses says which of a host's work.
 type Witnesses struct {
 	Heartbeat bool `json:"heartbeat"`
-	// Probes counts its addresses that have answered one.
+	// Probes counts its addresses that have answered one. It is zero while none answers.
 	Probes  int  `json:"probes"`
 	BMC     bool `json:"bmc"`
 	Packets bool `json:"packets"`
@@ -151,9 +153,13 @@ type Detect struct {
 type Domain struct {
 	Name  string `json:"name"`
 	Hosts int    `json:"hosts"`
-	// Servers counts those that could move, and Stranded those of them that would find no room.
+	// Servers counts those that run or would be moved, and Stranded those of them that would find no room.
 	Servers  int `json:"servers"`
 	Stranded int `json:"stranded"`
+	// Down counts the running servers that would stay down, whatever the cause. Unsure counts
+	// those that Lifeboat would try to recover, though a finding stands against them or their host.
+	Down   int `json:"down"`
+	Unsure int `json:"unsure"`
 	// Held says why Lifeboat would wait for an operator.
 	Held reason.Reason `json:"held,omitzero"`
 }

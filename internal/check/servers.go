@@ -8,6 +8,7 @@ import (
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/placement"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/snapshot"
 )
 
 // chosen are the mover's codes for a server that stays because someone wants it to, or that is not running anyway.
@@ -52,6 +53,10 @@ func (a *analysis) judgeServers(s *site, h *Host, host fate, prospects []move.Pr
 		if own.why == rebuilt {
 			own = fate{}
 		}
+		if cmp.Or(own, host).severity != "" && snapshot.Runs(s.source.Survey.Servers[p.ServerID]) {
+			// Room is judged again for the whole domain.
+			a.ends[p.ServerID] = p.Rule == "" && own.dooms() || host.dooms()
+		}
 		switch own = cmp.Or(own, host); own.severity {
 		case Trouble:
 			server.Protection, server.Why = Unprotected, own.why
@@ -80,22 +85,22 @@ func (a *analysis) judgeServer(s inventory.Server, p move.Prospect) (_ fate, det
 	why := p.Reason
 	switch {
 	case p.Rule != "":
-		return fate{Trouble, reason.Reason{Code: string(p.Rule), Text: noRoom[p.Rule], Remedy: withoutPromise(why.Remedy)}}, why.Text
+		return fate{severity: Trouble, why: reason.Reason{Code: string(p.Rule), Text: noRoom[p.Rule], Remedy: withoutPromise(why.Remedy)}}, why.Text
 	case why.Code == "state" && s.State == inventory.Resized:
-		return fate{Trouble, resized}, ""
+		return fate{severity: Trouble, why: resized}, ""
 	case p.Status != move.Queued && slices.Contains(chosen, why.Code):
 		// The mover's remedies for these are for a host that is dead.
-		return fate{Note, reason.Reason{Code: why.Code, Text: why.Text}}, ""
+		return fate{severity: Note, why: reason.Reason{Code: why.Code, Text: why.Text}}, ""
 	case why.Code == imageTPM.Code, p.Status == move.Queued && a.images[s.ImageID].Properties["hw_tpm_version"] != "":
-		return fate{Trouble, imageTPM.Fix(vtpmRemedy)}, ""
+		return fate{severity: Trouble, why: imageTPM.Fix(vtpmRemedy)}, ""
 	case p.Status != move.Queued:
-		return fate{Trouble, why}, ""
+		return fate{severity: Trouble, why: why}, ""
 	case cmp.Or(s.Flavor.Specs["pci_passthrough:alias"], s.Flavor.Specs["accel:device_profile"]) != "":
-		return fate{Trouble, passthrough}, "flavor " + s.Flavor.Name
+		return fate{severity: Trouble, why: passthrough, tried: true}, "flavor " + s.Flavor.Name
 	case a.Encrypted[s.ID]:
-		return fate{Trouble, encrypted}, ""
+		return fate{severity: Trouble, why: encrypted, tried: true}, ""
 	case a.Outlook.Env.LosesDiskAt(s, p.Dest):
-		return fate{Note, rebuilt}, ""
+		return fate{severity: Note, why: rebuilt}, ""
 	}
 	return fate{}, ""
 }

@@ -52,7 +52,7 @@ func TestCheckWithoutADaemon(t *testing.T) {
 	must(w.AddServer(sim.ServerSpec{Name: "archive", Host: "c1", State: sim.Stopped}))
 	run(exitOK, settings, "", "Note [stopped], 1 server", "Servers: 1 protected, 0 unprotected, 1 left out by choice.\nNo trouble, and ")
 	must(w.AddServer(sim.ServerSpec{Name: "evil\x1b[2J\nNo trouble", Host: "c2", LocalDisk: true}))
-	run(exitTrouble, settings, "--all", "Trouble [local-disk], 1 server", `  evil\x1b[2J\nNo trouble on c2`, "  Remedy: list the host's aggregate")
+	run(exitTrouble, settings, "--all", "Trouble [local-disk], 1 server", `  evil\x1b[2J\nNo trouble (`, " on c2)", "Note [bmc-unproved]", "  Remedy: list the host's aggregate")
 	run(exitTrouble, settings, "--json", `"severity":"trouble","code":"local-disk"`, `"protection":"unprotected"`)
 	run(exitOK, settings+"check: {accept: local-disk}", "", "Note [local-disk]")
 	run(exitUsage, settings+"chekc: {}", "", "lifeboat.yaml:7: chekc: unknown key")

@@ -32,7 +32,7 @@ func printCheck(w io.Writer, r check.Report, all bool) {
 		}
 	}
 	shown, count := map[string]int{}, map[check.Severity]int{}
-	for _, f := range r.Findings {
+	for _, f := range r.WithAdvice() {
 		count[f.Severity]++
 		if shown[f.Code]++; shown[f.Code] <= lim.wordings {
 			printFinding(w, f, lim)
@@ -63,8 +63,8 @@ func printFinding(w io.Writer, f check.Finding, lim limits) {
 	shown := f.Subjects[:min(len(f.Subjects), lim.names)]
 	for _, s := range shown {
 		name := s.Name
-		if s.Host != "" {
-			name += " on " + s.Host
+		if s.ID != "" {
+			name = serverLabel(s.Name, s.ID, s.Host)
 		}
 		if s.Detail != "" {
 			printLine(w, "  %s: %s", name, s.Detail)
@@ -141,13 +141,22 @@ func printCheckedDomains(w io.Writer, domains []check.Domain, lim limits) {
 		return
 	}
 	domains = slices.Clone(domains)
-	slices.SortStableFunc(domains, func(a, b check.Domain) int { return cmp.Compare(b.Stranded, a.Stranded) })
+	slices.SortStableFunc(domains, func(a, b check.Domain) int {
+		return cmp.Or(cmp.Compare(b.Down, a.Down), cmp.Compare(b.Unsure, a.Unsure))
+	})
 	fmt.Fprintln(w)
 	t := newTable(w, "DOMAIN", "HOSTS", "SERVERS", "IF ALL OF IT FAILED")
 	for _, d := range domains[:min(len(domains), lim.rows)] {
 		outcome := "all fit"
-		if d.Stranded > 0 {
-			outcome = fmt.Sprintf("%d would stay down", d.Stranded)
+		switch {
+		case d.Down > 0 && d.Unsure > 0:
+			outcome = fmt.Sprintf("%d would stay down, and %d more may", d.Down, d.Unsure)
+		case d.Down > 0:
+			outcome = fmt.Sprintf("%d would stay down", d.Down)
+		case d.Unsure > 0:
+			outcome = fmt.Sprintf("%d may stay down", d.Unsure)
+		case d.Stranded > 0:
+			outcome = "all that run fit"
 		}
 		if !d.Held.IsZero() {
 			outcome += ", once an operator confirms"

@@ -63,15 +63,19 @@ func (a *app) compareFence(ctx context.Context, c *api.Client, host string, leve
 
 var outcomeWords = map[compute.Outcome]string{compute.Own: "Passed: ", compute.Foreign: "FAILED: ", compute.Undecided: "NOT PROVED: "}
 
+func printDevice(w io.Writer, host string, l compute.LevelReport) {
+	printLine(w, "%s, level %d: %s, power %s", host, l.Level, l.Device, l.Power)
+	for _, id := range l.Identities {
+		printLine(w, "  It tells: %s", id)
+	}
+	if !l.Changed.IsZero() {
+		printReason(w, "  Changed: ", l.Changed)
+	}
+}
+
 func printFenceReport(w io.Writer, r compute.FenceReport) {
 	for _, l := range r.Levels {
-		printLine(w, "%s, level %d: %s, power %s", r.Host, l.Level, l.Device, l.Power)
-		for _, id := range l.Identities {
-			printLine(w, "  It tells: %s", id)
-		}
-		if !l.Changed.IsZero() {
-			printReason(w, "  Changed: ", l.Changed)
-		}
+		printDevice(w, r.Host, l)
 		if l.Proof != nil {
 			printLine(w, "  Power-off test passed %s, by %s", stamp(l.Proof.Ended), l.Proof.By)
 		}
@@ -102,6 +106,9 @@ func (a *app) powerOffTest(ctx context.Context, c *api.Client, req compute.Fence
 			printFenceReport(w, plan)
 			printLine(w, "The test would be allowed. %s", consequence)
 		})
+	}
+	if !a.json {
+		printDevice(a.stderr, plan.Host, plan.Levels[0])
 	}
 	if err := a.confirm("%s", consequence); err != nil {
 		return err

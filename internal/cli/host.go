@@ -127,5 +127,5 @@ func (a *app) powerCommand() *cobra.Command {
 var powerConsequences = map[compute.PowerRequest]string{
 	compute.PowerOn:    "This powers on %s. It will boot, and may start the guests that are still defined on it.",
 	compute.PowerOff:   "This powers off %s. There is no shutdown: guests still running on it will crash. Unless it is paused, Lifeboat then recovers them and powers it on again.",
-	compute.PowerTrust: "This trusts the fence device of %s again, though it read off while the host lived. If it is another machine's, that one will be powered off.",
+	compute.PowerTrust: "This trusts the fence device of %s again, though it seemed to be another machine's. If it is, that one will be powered off.",
 }

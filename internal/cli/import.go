@@ -38,14 +38,7 @@ func (a *app) importInstanceHACommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if n := len(imported.Warnings); n > 0 && !a.json {
-				printLine(a.stderr, "lifeboat: read the %s at the top of the result", reason.Count(n, "warning"))
-			}
-			return result(a, imported, func(w io.Writer) {
-				printComments(w, "Needs attention:", imported.Warnings)
-				printComments(w, "What differs from InstanceHA:", imported.Differences)
-				fmt.Fprint(w, imported.Config)
-			})
+			return printImport(a, imported, "InstanceHA", imported.Config, imported.Warnings, imported.Differences)
 		},
 	}
 	flags := cmd.Flags()
@@ -55,6 +48,18 @@ func (a *app) importInstanceHACommand() *cobra.Command {
 	flags.StringVar(&given.Cloud, "cloud", "", "the cloud's `NAME` (default $OS_CLOUD, else overcloud)")
 	flags.StringVar(&secretsDir, "secrets-dir", "", "write the BMCs' passwords and tokens into `DIR`, overwriting nothing")
 	return a.addYes(cmd)
+}
+
+// printImport prints the config that equals a tool's, under its comments, or with --json all that was imported.
+func printImport[T any](a *app, imported T, tool, config string, warnings, differences []reason.Reason) error {
+	if n := len(warnings); n > 0 && !a.json {
+		printLine(a.stderr, "lifeboat: read the %s at the top of the result", reason.Count(n, "warning"))
+	}
+	return result(a, imported, func(w io.Writer) {
+		printComments(w, "Needs attention:", warnings)
+		printComments(w, "What differs from "+tool+":", differences)
+		fmt.Fprint(w, config)
+	})
 }
 
 const commentWidth = 100

@@ -74,7 +74,8 @@ func (s *rehearsalSite) write(name, text string) string {
 func (s *rehearsalSite) run(args string) (code int, printed string) {
 	var out bytes.Buffer
 	code = Main(strings.Fields(args), nil, &out, &out)
-	return code, regexp.MustCompile(`\d{4}-\S+ \S+ UTC`).ReplaceAllString(out.String(), "TIME")
+	printed = regexp.MustCompile(`\([0-9a-f-]{36} on `).ReplaceAllString(out.String(), "(ID on ")
+	return code, regexp.MustCompile(`\d{4}-\S+ \S+ UTC`).ReplaceAllString(printed, "TIME")
 }
 
 func (s *rehearsalSite) want(args string, code int, text string) {
@@ -95,13 +96,13 @@ WAVE  SERVER        PRIORITY  FROM  TO  NOTE
 2     web\x1b[2J\n  500       c1    c3  estimate: Nova chooses; leaves its fault domain for az2
 
 Stay down:
-  scratch: its disk is on the host, and a move would replace it with the image
+  scratch (ID on c1): its disk is on the host, and a move would replace it with the image
     Remedy: list the host's aggregate in shared_storage if its disks are shared, or accept the loss with ` + "`openstack server set --property evacuable=true SERVER`" + `
-  www: no host has room
+  www (ID on c1): no host has room
     Remedy: free or add room, and it moves by itself
 
 Not running now, and left where they are:
-  old: it is stopped, and Nova would boot it to move it
+  old (ID on c1): it is stopped, and Nova would boot it to move it
 
 What a rehearsal cannot know:
 `

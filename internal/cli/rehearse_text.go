@@ -101,7 +101,7 @@ func printStays(w io.Writer, title string, stays []rehearse.Stay, lim limits) {
 	}
 	var grouped causes
 	for _, s := range stays {
-		grouped.add(s.Why, s.Name)
+		grouped.add(s.Why, serverLabel(s.Name, s.ID, s.Host))
 	}
 	fmt.Fprintln(w, "\n"+title)
 	grouped.print(w, "  ", "server", lim)

@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"lifeboat/internal/compute"
@@ -37,7 +36,7 @@ func printStatus(w io.Writer, s compute.Status, all bool) {
 			remedies.add(h.Why, h.Name)
 		}
 		for _, m := range h.Servers {
-			switch name := strings.TrimSpace(fmt.Sprintf("%s (%s on %s)", m.Name, m.ServerID, h.Name)); {
+			switch name := serverLabel(m.Name, m.ServerID, h.Name); {
 			case m.Status == move.Failed:
 				failed.add(m.Reason, name)
 			case m.Status == move.Waiting, m.Status == move.Left && m.WasRunning:
@@ -86,7 +85,7 @@ func printPlannedWork(w io.Writer, s compute.Status, lim limits) {
 		displaced.add(cmp.Or(d.Why, reason.New("displaced", "outside its home domain")), fmt.Sprintf("%s (%s on %s, home %s)", d.Name, d.ServerID, d.Host, d.Home))
 	}
 	for _, c := range s.Crashed {
-		crashed.add(c.Why, fmt.Sprintf("%s (%s on %s)", c.Name, c.ServerID, c.Host))
+		crashed.add(c.Why, serverLabel(c.Name, c.ServerID, c.Host))
 	}
 	crashed.printSection(w, "Crashed: ", "server", lim)
 	displaced.printSection(w, "Displaced: ", "server", lim)

@@ -89,3 +89,8 @@ func some(names []string, limit int) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }
+
+// serverLabel has the ID, since `openstack` finds a name only in one's own project.
+func serverLabel(name, id, host string) string {
+	return strings.TrimSpace(fmt.Sprintf("%s (%s on %s)", name, id, host))
+}

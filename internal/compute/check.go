@@ -64,6 +64,8 @@ type HostOutlook struct {
 	Fencer         Fencer // nil without an entry
 	// Device says why it could not be fenced, Self that it runs Lifeboat, and Excused that an operator has it left alone.
 	Device, Self, Excused reason.Reason
+	// PausedByName means that it has a pause of its own, beside any of all hosts.
+	PausedByName bool
 }
 
 // Activity is what a check waits for.
@@ -217,7 +219,8 @@ func (o *Outlook) fill(r Reading) {
 	enabled := Controller{layout: c.layout}
 	for _, h := range c.sorted {
 		spare := o.Policy.Recover.Spares != recovery.NoSpares && marks.Reserved(h.flags())
-		o.Hosts = append(o.Hosts, HostOutlook{Host: h.Host, State: h.shown, Why: h.why, Watched: h.node != nil, Reports: h.reports(), Spare: spare,
+		_, paused := c.pauses[h.Name]
+		o.Hosts = append(o.Hosts, HostOutlook{PausedByName: paused, Host: h.Host, State: h.shown, Why: h.why, Watched: h.node != nil, Reports: h.reports(), Spare: spare,
 			Fencer: h.fencer, Device: h.deviceTrouble(), Self: c.selfHold(h), Excused: cmp.Or(c.paused(now, h), h.maintenanceHold())})
 		if spare {
 			o.spares, h = append(o.spares, h), clone(h)
@@ -257,15 +260,20 @@ func (o Outlook) ComparePins(ctx context.Context, readings map[string][]fence.Re
 	return sortedPins(pins), err
 }
 
-// Foreign says, by host, which pinned devices tell another host's name or MAC. A power-off test outweighs both.
-func (o Outlook) Foreign(pins []Pin, macs map[netip.Addr]string) map[string]reason.Reason {
-	found, shows := map[string]reason.Reason{}, o.copy.shows(macs, nil)
+// Owners says, by host, which pinned devices tell another host's name or MAC, and whose first level tells its own.
+// A power-off test outweighs both.
+func (o Outlook) Owners(pins []Pin, macs map[netip.Addr]string) (foreign map[string]reason.Reason, own map[string]bool) {
+	foreign, own = map[string]reason.Reason{}, map[string]bool{}
+	shows := o.copy.shows(macs, nil)
 	for _, pin := range pins {
 		for i, l := range pin.Levels {
-			if r := shows.judge(pin.Host, i, fence.Reading{Device: l.Device, Identities: l.Identities}); r.Outcome == Foreign && !l.Proved() {
-				found[pin.Host] = cmp.Or(found[pin.Host], r.Reason)
+			switch r := shows.judge(pin.Host, i, fence.Reading{Device: l.Device, Identities: l.Identities}); {
+			case r.Outcome == Foreign && !l.Proved():
+				foreign[pin.Host] = cmp.Or(foreign[pin.Host], r.Reason)
+			case r.Outcome == Own && i == 0:
+				own[pin.Host] = true
 			}
 		}
 	}
-	return found
+	return foreign, own
 }

@@ -3,6 +3,7 @@ package compute
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,9 @@ type testable interface {
 type FenceReport struct {
 	Host   string        `json:"host"`
 	Levels []LevelReport `json:"levels"`
+
+	// held means that the devices were put out of use for what they tell, which a power-off test outweighs.
+	held bool
 }
 
 // LevelReport is one level of a FenceReport.
@@ -121,9 +125,11 @@ func (c *Controller) compareOne(ctx context.Context, name string, neighbours Nei
 			}
 			report.Levels = append(report.Levels, l)
 		}
-		var b batch
-		setPin(&b, pins, pin)
-		return report, c.flush(&b)
+		next := maps.Clone(pins)
+		next[h.Name] = pin
+		err = c.storePins(pins, next, macs)
+		report.held = !next[h.Name].Held.Why.IsZero()
+		return report, err
 	})
 }
 
@@ -241,7 +247,7 @@ func (c *Controller) deviceBlockers(h *host, report FenceReport, tested LevelRep
 			stop = append(stop, readsOff(h, l.Device))
 		}
 	}
-	if tested.Level == 1 && h.Power.Wrong && tested.Outcome == Undecided {
+	if tested.Level == 1 && h.Power.Wrong && tested.Outcome == Undecided && !report.held {
 		stop = append(stop, detect.WrongDevice())
 	}
 	if slices.ContainsFunc(tested.Identities, c.isSelf) {

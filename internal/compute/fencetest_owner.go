@@ -156,8 +156,11 @@ func (s shows) judge(host string, level int, r fence.Reading) LevelReport {
 	return report
 }
 
-const fixEntry = "correct the entry of %s under fencing, reload, and test again"
+const (
+	fixEntry = "correct the entry of %s under fencing, reload, and test again"
+	fixSwap  = "exchange them under fencing, reload, and run `lifeboat host fence-test %s --power-off`, then `lifeboat host fence-test %s --power-off`"
+)
 
 func swapped(a, b, how string) reason.Reason {
-	return reason.New("swapped", "the entries of %s and %s are swapped: %s", a, b, how).Fix("exchange them under fencing, reload, and test both again")
+	return reason.New("swapped", "the entries of %s and %s are swapped: %s", a, b, how).Fix(fixSwap, a, b)
 }

@@ -24,6 +24,8 @@ type Identifier interface {
 type Pin struct {
 	Host   string        `json:"host"`
 	Levels []PinnedLevel `json:"levels"`
+	// Held is set once what the devices tell has put them out of use.
+	Held PinHold `json:"held,omitzero"`
 }
 
 // PinnedLevel is one level of a Pin.
@@ -33,7 +35,9 @@ type PinnedLevel struct {
 	// Identities are those first read, or those of the latest test that passed.
 	Identities []fence.Identity `json:"identities,omitempty"`
 	PinnedAt   time.Time        `json:"pinned_at,omitzero"`
-	// Changed is set once the level has told of another machine, until a test passes.
+	// Tells is what these devices said last.
+	Tells []fence.Identity `json:"tells,omitempty"`
+	// Changed is set once the level has told of another machine, until it tells of the pinned one again or a test passes.
 	Changed reason.Reason `json:"changed,omitzero"`
 	// Test is the latest power-off test that showed whose the devices are. They may have been replaced since.
 	Test *FenceTest `json:"test,omitempty"`
@@ -110,14 +114,18 @@ func describeAll(ids []fence.Identity) string {
 
 // notice returns the pin after a reading of each level.
 func (p Pin) notice(now time.Time, host string, readings []fence.Reading) Pin {
-	next := Pin{Host: host, Levels: make([]PinnedLevel, len(readings))}
+	next := Pin{Host: host, Held: p.Held, Levels: make([]PinnedLevel, len(readings))}
 	copy(next.Levels, p.Levels)
 	for i, r := range readings {
 		l := &next.Levels[i]
-		l.Device = r.Device
-		if _, changed := compareAll(l.Identities, r.Identities); changed {
+		if l.Device != r.Device || len(r.Identities) > 0 {
+			l.Device, l.Tells = r.Device, r.Identities
+		}
+		if same, changed := compareAll(l.Identities, r.Identities); changed {
 			l.Changed = reason.New("bmc-changed", "%s now tells of another machine (%s) than was pinned (%s)", r.Device, describeAll(r.Identities), describeAll(l.Identities)).
-				Fix("check the host's entry under fencing; if the hardware was replaced, pass `lifeboat host fence-test %s`", host)
+				Fix("check the host's entry under fencing; if the hardware was replaced, pass `lifeboat host fence-test %s --power-off`", host)
+		} else if same && r.Err == nil {
+			l.Changed = reason.Reason{}
 		} else if len(l.Identities) == 0 && len(r.Identities) > 0 && r.Err == nil {
 			l.Identities, l.PinnedAt = r.Identities, now.UTC()
 		}
@@ -145,18 +153,20 @@ func sortedPins(pins map[string]Pin) []Pin {
 }
 
 // Pin takes what Identify returned for hosts, by Nova's names, and returns all pins. It pins
-// what is read for the first time, and notes what has changed. Call it once for many hosts.
-func (c *Controller) Pin(ctx context.Context, readings map[string][]fence.Reading) ([]Pin, error) {
+// what is read for the first time, notes what has changed, and holds the hosts whose devices are another's.
+// Call it once for many hosts.
+func (c *Controller) Pin(ctx context.Context, readings map[string][]fence.Reading, neighbours Neighbours) ([]Pin, error) {
+	macs := neighbours()
 	return ask(ctx, c, func(now time.Time) ([]Pin, error) {
 		pins, err := c.loadPins(ctx)
 		if err != nil {
 			return nil, err
 		}
-		var b batch
+		next := maps.Clone(pins)
 		for host, read := range readings {
-			setPin(&b, pins, pins[host].notice(now, host, read))
+			next[host] = pins[host].notice(now, host, read)
 		}
-		err = c.flush(&b)
+		err = c.storePins(pins, next, macs)
 		return sortedPins(pins), err
 	})
 }

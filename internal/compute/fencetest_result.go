@@ -32,7 +32,7 @@ func (t *FenceTest) judge(missing []string) (Outcome, reason.Reason) {
 			Fix("find the machine that has just restarted; then "+fixEntry, t.Host)
 	case t.Astray && len(t.Silent) == 1:
 		outcome, why = Foreign, reason.New("swapped", "the entries of %[1]s and %[2]s look swapped: that of %[1]s switched off %[2]s, whose own entry read on meanwhile", t.Host, others).
-			Fix("exchange them under fencing, reload, and test both again")
+			Fix(fixSwap, t.Host, others)
 	default:
 		outcome, why = Foreign, reason.New("foreign", "%s switched off %s, not %s", t.Device, others, t.Host).Fix(fixEntry, t.Host)
 	}
@@ -64,6 +64,10 @@ func (c *Controller) endFenceTest(now time.Time, outcome Outcome, why reason.Rea
 			l.pass(now, fence.Reading{Device: test.Device, Identities: test.Identities})
 		}
 		l.Test = &test
+		if test.Level == 1 && outcome == Own {
+			// From here on the test decides, but a later level that is still suspect is held again.
+			pin.Held = PinHold{}
+		}
 		setPin(&b, pins, pin)
 	}
 	b.add(func() {

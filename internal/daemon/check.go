@@ -183,7 +183,7 @@ func (c *checker) join(ctx context.Context, report check.Report, ask func(*api.C
 	}
 	s := c.settings.Load()
 	report.Daemon, report.Config = c.node, s.digest
-	return report.Accept(s.Accept), ctx.Err()
+	return report.Accept(s.Accept).NoteUnused(s.Accept), ctx.Err()
 }
 
 // keeper runs one check at a time, and keeps the latest report in brief.

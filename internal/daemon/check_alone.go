@@ -61,7 +61,7 @@ func CheckAlone(ctx context.Context, c config.Config, beside bool) (check.Report
 	}
 	report := check.Join(parts...)
 	report.Config = config.Digest(c)
-	return report.Accept(c.Check.Accept), ctx.Err()
+	return report.Accept(c.Check.Accept).NoteUnused(c.Check.Accept), ctx.Err()
 }
 
 func checkCompute(ctx context.Context, c config.Config, o compute.Options) (check.Report, error) {

@@ -14,6 +14,8 @@ import (
 const (
 	// identityRest is how often a repeated check asks a working fence device anything.
 	identityRest = 24 * time.Hour
+	// askedRest is the same for a check that is asked for, which a read-only token can do in a loop.
+	askedRest = 5 * time.Minute
 	// settleWait bounds the wait for witnesses that have not been asked yet.
 	settleWait = 20 * time.Second
 	// askedShare keeps the checks that are asked for during a recovery to this part of the time.
@@ -52,7 +54,7 @@ func (t *termChecks) checkCloud(ctx context.Context, asked bool) (check.Report, 
 	}
 	c := check.Compute{Outlook: l.Outlook, Pin: l.Pin, Devices: &t.devices, Rest: identityRest}
 	if now, _ := l.Activity(ctx); asked && !now.Recovering {
-		c.Rest = 0
+		c.Rest = askedRest
 	} else if asked {
 		// Read-only tokens can ask, and the recovery needs Nova and the BMCs more.
 		began := time.Now()

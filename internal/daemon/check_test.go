@@ -232,3 +232,34 @@ func TestAskedChecksAreRationedDuringARecovery(t *testing.T) {
 		}
 	})
 }
+
+func TestCheckFollowsPausesAndPingsAndRationsLogins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, d, _ := startChecked(t, config.Check{Accept: []string{"no-device"}}, 0)
+		ask := func() check.Report {
+			r, err := api.NewLocalClient(d.Handler()).Check(api.WithCaller(t.Context(), "ann"))
+			must(t, err)
+			return r
+		}
+		device, err := w.BMC("c1")
+		must(t, err)
+		device.SetIdentity(bmc.Identity{SerialNumber: "old"})
+		ask()
+		device.SetIdentity(bmc.Identity{SerialNumber: "new"})
+		if got := findingCodes(ask()); got != "note no-device" {
+			t.Errorf("the BMC was asked again at once: %q", got)
+		}
+		time.Sleep(askedRest)
+		if got := findingCodes(ask()); got != "trouble bmc-changed, note no-device" {
+			t.Errorf("after its rest: %q", got)
+		}
+		_, err = d.Compute().Pause(t.Context(), "c2", 0, "ann")
+		must(t, err)
+		must(t, w.Hang("c2"))
+		time.Sleep(5 * time.Second)
+		r := ask()
+		if !strings.Contains(fmt.Sprint(r.Findings), "`lifeboat resume c2`") || r.Compute.Hosts[1].Witnesses.Probes != 0 || r.Compute.Hosts[0].Witnesses.Probes != 1 {
+			t.Errorf("%+v\n%+v", r.Findings, r.Compute.Hosts)
+		}
+	})
+}

@@ -17,12 +17,14 @@ function finding(f) {
       unlisted > 0 && h('p.dim', prose(`${format(unlisted)} more are listed by \`lifeboat check\`.`))));
 }
 
+export const listed = (report) => [...report.findings, ...(report.compute?.advice ?? [])];
+
 export function findings() {
   const { data } = feed('check');
   const body = () => {
     if (!data.at) return empty('No check has finished yet.');
-    if (!data.findings.length) return empty('The last check found nothing.');
-    return some('findings', data.findings, 5, (shown) => h('ul.card.causes', shown.map(finding)));
+    if (!listed(data).length) return empty('The last check found nothing.');
+    return some('findings', listed(data), 5, (shown) => h('ul.card.causes', shown.map(finding)));
   };
   return section('findings', 'Findings', data?.at && h('span.dim', `checked ${age(data.at)} ago`), feedNote(feed('check')), data && body());
 }

@@ -42,7 +42,8 @@ function hostRow(host) {
 
 function loss(d) {
   if (!d) return null;
-  const [tone, text] = d.stranded ? ['warn', `Losing it strands ${count(d.stranded, 'server')}`]
+  const [tone, text] = d.down || d.stranded ? ['warn', `Losing it strands ${count(d.down || d.stranded, 'server')}`]
+    : d.unsure ? ['warn', `Losing it may strand ${count(d.unsure, 'server')}`]
     : d.held ? ['idle', 'Losing it would wait for an operator'] : ['good', 'Its protected servers fit elsewhere'];
   return h('footer', h(`span.mark.${tone}`, { title: d.held?.text }, text),
     h('button.link', { 'aria-label': `Rehearse the loss of ${d.name}`, onclick: () => rehearse({ domain: d.name }) }, 'Rehearse'));

@@ -1,5 +1,6 @@
 // The first screen: how things stand, and what waits for a person.
 import { h } from './dom.js';
+import { listed } from './findings.js';
 import { age, clock, count, format, groupBy, hostTone, names, prose, remedy, section, some, sum, upper } from './parts.js';
 import { feed, isStale, state } from './state.js';
 
@@ -31,8 +32,6 @@ function concerns({ warnings, compute, router, provision }) {
   const causes = [...groupBy(all, (c) => `${c.tone} ${c.r.text} ${c.r.remedy}`).values()];
   return causes.sort((a, b) => (b[0].tone === 'bad') - (a[0].tone === 'bad'));
 }
-
-const findings = () => feed('check').data?.findings.filter((f) => f.severity === 'trouble').length ?? 0;
 
 export function assess() {
   const { compute, router, provision, replica } = state.status;
@@ -74,13 +73,16 @@ function standing({ compute, router }) {
 
 function figures({ hosts }) {
   const figure = (href, value, label) => h('a.figure', { href }, h('b', value), label);
-  const tally = feed('check').data?.compute?.tally;
+  const report = feed('check').data;
+  const tally = report?.compute?.tally;
+  const found = report?.at ? listed(report) : [];
+  const troubles = found.filter((f) => f.severity === 'trouble').length;
   const down = sum(hosts, (host) => host.servers?.filter((m) => m.was_running && ['queued', 'waiting', 'moving', 'left', 'failed', 'restarting'].includes(m.status)).length);
   return h('.figures',
     figure('#hosts', `${format(hosts.filter((host) => host.state === 'healthy').length)}/${format(hosts.length)}`, 'hosts healthy'),
     hosts.some((host) => host.incident) && figure('#incidents', format(down), down === 1 ? 'server down' : 'servers down'),
     tally && figure('#findings', `${format(tally.protected)}/${format(tally.protected + tally.unprotected)}`, 'servers protected'),
-    feed('check').data?.at && figure('#findings', format(findings()), findings() === 1 ? 'finding' : 'findings'));
+    report?.at && figure('#findings', format(found.length), `${found.length === 1 ? 'finding' : 'findings'}${found.length ? `, ${troubles ? format(troubles) : 'no'} trouble` : ''}`));
 }
 
 export const summary = ({ tone, text }) => h(`.verdict.${tone}`, { id: 'verdict' },
