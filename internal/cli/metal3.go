@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -13,7 +12,6 @@ import (
 
 	"lifeboat/internal/daemon"
 	"lifeboat/internal/dropin/metal3"
-	"lifeboat/internal/reason"
 )
 
 func (a *app) metal3Commands() commands {
@@ -81,14 +79,7 @@ func (a *app) importMetal3Command() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !a.json {
-				printLine(a.stderr, "lifeboat: read the %s at the top of the result", reason.Count(len(imported.Warnings), "warning"))
-			}
-			return result(a, imported, func(w io.Writer) {
-				printComments(w, "Needs attention:", imported.Warnings)
-				printComments(w, "What differs from Metal3:", imported.Differences)
-				fmt.Fprint(w, imported.Config)
-			})
+			return printImport(a, imported, "Metal3", imported.Config, imported.Warnings, imported.Differences)
 		},
 	}
 }

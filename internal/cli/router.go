@@ -70,14 +70,7 @@ func (a *app) importXRdCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if n := len(imported.Warnings); n > 0 && !a.json {
-				printLine(a.stderr, "lifeboat: read the %s at the top of the result", reason.Count(n, "warning"))
-			}
-			return result(a, imported, func(w io.Writer) {
-				printComments(w, "Needs attention:", imported.Warnings)
-				printComments(w, "What differs from xrd-ha-app:", imported.Differences)
-				fmt.Fprint(w, imported.Config)
-			})
+			return printImport(a, imported, "xrd-ha-app", imported.Config, imported.Warnings, imported.Differences)
 		},
 	}
 }

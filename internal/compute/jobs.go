@@ -36,8 +36,8 @@ func (c *Controller) jobEnv(now time.Time, j maintenance.Job) move.Env {
 	return j.Env(c.moveEnv(now), c.self.ServerID)
 }
 
-func (c *Controller) jobFor(kind maintenance.Kind, subject string) *job {
-	if i := slices.IndexFunc(c.jobs, func(j *job) bool { return j.Kind == kind && j.Subject == subject }); i >= 0 {
+func (c *Controller) drainOf(host string) *job {
+	if i := slices.IndexFunc(c.jobs, func(j *job) bool { return j.Kind == maintenance.Drain && j.Subject == host }); i >= 0 {
 		return c.jobs[i]
 	}
 	return nil

@@ -173,7 +173,7 @@ func (c *Controller) Unlock(ctx context.Context, name, by string) (HostStatus, e
 }
 
 func (c *Controller) drainBlocker(h *host) reason.Reason {
-	j := c.jobFor(maintenance.Drain, h.Name)
+	j := c.drainOf(h.Name)
 	if j == nil {
 		return reason.Reason{}
 	}

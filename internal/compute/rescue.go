@@ -30,7 +30,7 @@ func (c *Controller) rescue(now time.Time) {
 				lock.Note = "it lost a vital network"
 			}
 			setLock(&b, h, &lock)
-			if c.jobFor(maintenance.Drain, h.Name) == nil {
+			if c.drainOf(h.Name) == nil {
 				c.openJob(&b, now, maintenance.Job{Kind: maintenance.Drain, Subject: h.Name, Servers: []move.Move{},
 					Options: maintenance.Options{Timeout: rescueTimeout}}, maintenance.Daemon)
 			}
@@ -42,7 +42,7 @@ func (c *Controller) rescue(now time.Time) {
 }
 
 func (c *Controller) followRescue(b *batch, now time.Time, h *host) {
-	lock, drain := *h.lock, c.jobFor(maintenance.Drain, h.Name)
+	lock, drain := *h.lock, c.drainOf(h.Name)
 	mended := !h.whole.IsZero() && now.Sub(h.whole) >= c.settings.Policy.Recover.SteadyFor
 	switch {
 	case lock.Rescue == maintenance.Doomed && h.incident != nil && !h.incident.FencedAt.IsZero():

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"lifeboat/internal/compute/detect"
-	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/fence"
@@ -143,7 +142,7 @@ func (c *Controller) condition(h *host) Condition {
 		return Evacuated
 	case inc != nil && (inc.Phase != recovery.Suspect || h.Verdict.State == detect.Failed), h.shown == Down:
 		return Failed
-	case c.jobFor(maintenance.Drain, h.Name) != nil:
+	case c.drainOf(h.Name) != nil:
 		return Draining
 	case h.inMaintenance():
 		return InMaintenance

@@ -81,9 +81,13 @@ func (c *Client) Validate(ctx context.Context, token string) (Caller, error) {
 type identityRow struct{ ID, Name string }
 
 type tokenRow struct {
-	User, Project identityRow
-	System        struct{ All bool }
-	Roles         []identityRow
+	User struct {
+		Name   string
+		Domain identityRow
+	}
+	Project identityRow
+	System  struct{ All bool }
+	Roles   []identityRow
 	// IsAdminProject is set only where the operator has confined the admin role to one project.
 	IsAdminProject *bool `json:"is_admin_project"`
 }
@@ -94,8 +98,13 @@ func (t tokenRow) caller() Caller {
 	}
 	onProject := t.Project.ID != ""
 	adminScope := t.System.All || onProject && (t.IsAdminProject == nil || *t.IsAdminProject)
+	// A name is unique only within its domain.
+	user := t.User.Name
+	if domain := t.User.Domain; domain.ID != "" && domain.ID != defaultDomain {
+		user += "@" + domain.Name
+	}
 	return Caller{
-		User: oneLine(t.User.Name), Project: oneLine(t.Project.Name), ProjectID: t.Project.ID,
+		User: oneLine(user), Project: oneLine(t.Project.Name), ProjectID: t.Project.ID,
 		Admin: adminScope && has("admin"), Member: onProject && has("member"),
 	}
 }

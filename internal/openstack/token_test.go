@@ -68,3 +68,13 @@ func TestValidateTellsABadTokenFromABadKeystone(t *testing.T) {
 		})
 	}
 }
+
+func TestACallerIsNamedWithAnyDomainButTheDefault(t *testing.T) {
+	for domain, want := range map[identityRow]string{{"default", "Default"}: "admin", {"9f", "acme"}: "admin@acme"} {
+		var row tokenRow
+		row.User.Name, row.User.Domain = "admin", domain
+		if got := row.caller().User; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

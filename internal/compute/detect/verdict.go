@@ -130,9 +130,9 @@ func (f *fleet) countSilence(h *Host, v *Verdict) {
 	}
 }
 
-// WrongDevice is the alert for a host that lived while its fence device read off.
+// WrongDevice is the alert for a host whose fence device must not be used.
 func WrongDevice() reason.Reason {
-	return reason.New("wrong-bmc", "the host showed life while its fence device read off, so the device belongs to another machine or lies").
+	return reason.New("wrong-bmc", "its fence device belongs to another machine or lies: it read off while the host lived, failed a fence test, or tells of another host").
 		Fix("correct the host's entry under fencing, and reload; if the entry is right after all, run `lifeboat host power HOST trust`")
 }
 
