@@ -113,7 +113,10 @@ func TestAHolderThatThawsJustBeforeItsClaimCostsNoDownload(t *testing.T) {
 	close(release)
 	s.must(<-done)
 	s.serves("v1")
-	s.counted(2, len(s.v1)+1)
+	// The holder may notice before it has read what the origin has sent since, but never asks for the first half again.
+	if requests, sent := s.origin.Count(); requests != 2 || sent > 2*len(s.v1)-half+1 {
+		t.Errorf("the origin had %d requests and sent %d bytes of an archive of %d", requests, sent, len(s.v1))
+	}
 }
 
 func TestBytesPastTheMarkAreNotTrusted(t *testing.T) {
