@@ -43,7 +43,23 @@ func ids(servers []inventory.Server) (ids []string) {
 	return ids
 }
 
+// oneHostAZone makes a, b and c the only hosts in service, each in a zone of its own.
+func (c *cloud) oneHostAZone(t *testing.T) {
+	services := must(c.Services(t.Context()))(t).Compute
+	slices.SortFunc(services, func(a, b inventory.Service) int { return strings.Compare(a.Host, b.Host) })
+	chosen := map[string]*string{"az1": &c.a, "az2": &c.b, "az3": &c.c}
+	for _, s := range services {
+		if host := chosen[s.Zone]; host != nil {
+			*host = s.Host
+			delete(chosen, s.Zone)
+		} else {
+			must(c.UpdateService(t.Context(), s.ID, inventory.ServiceChange{Disabled: new(true), Reason: "not in this story"}))(t)
+		}
+	}
+}
+
 func livingHosts(t *testing.T, c *cloud) {
+	c.oneHostAZone(t)
 	const oddName = `db|1 (é) [a-z]+\.*`
 	ctx := t.Context()
 	db := c.groups(t)
