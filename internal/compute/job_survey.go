@@ -13,6 +13,9 @@ import (
 
 const (
 	jobPollEvery = 250 * time.Millisecond
+	// With jobBacklog moves in flight Nova has work in hand, and asking it often only slows that down.
+	jobBacklog    = 5
+	jobPollSlowly = 1250 * time.Millisecond
 	// jobWholeEvery is how often all of a job's servers are read. In between, only those whose turn or end has come are.
 	jobWholeEvery = 10 * time.Second
 )
@@ -24,6 +27,8 @@ func (c *Controller) surveyJobIfDue(now time.Time, j *job, going bool) {
 	})
 	pause := max(jobPollEvery, t.cost())
 	switch {
+	case move.Count(j.Servers, move.Is(move.Moving)) >= jobBacklog && j.CancelledBy == "":
+		pause = max(jobPollSlowly, 4*t.cost())
 	case !under && !going && t.err == nil && (j.survey == nil || j.survey.RoomErr == nil):
 		return
 	case !under && move.Count(j.Servers, move.Is(move.Queued)) == 0 && j.Active(now):

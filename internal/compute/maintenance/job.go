@@ -34,7 +34,7 @@ type Options struct {
 
 // The defaults and limits of Options.
 const (
-	DefaultParallel = 4
+	DefaultParallel = 8
 	MaxParallel     = 64
 	DefaultTimeout  = 30 * time.Minute
 )

@@ -60,6 +60,11 @@ func (e Env) trackMigration(m *Move, sv *Survey) {
 		if t.Record, t.Accepted = r.ID, true; r.Dest != "" {
 			m.Dest, t.ClaimedAt = r.Dest, cmp.Or(t.ClaimedAt, sv.At)
 		}
+		// The timeout is for copying, not for the wait behind the others. A queue that never moves still ends.
+		if limit := e.Policy.Timeout; r.Status == "queued" && !t.Aborted && !t.AnsweredAt.IsZero() &&
+			e.Now.Sub(t.SentAt) > limit/10 && e.Now.Sub(m.Since) < time.Duration(e.Policy.Parallel)*limit {
+			t.SentAt = e.Now
+		}
 	}
 	switch source := e.Host(m.From); {
 	case source.Recovering && !source.Reports && m.Active(e.Now) && m.Method != Start && m.Status != Stopping && (s.Host == m.From || !read && m.Status != Moving):
