@@ -14,7 +14,7 @@ func (c *Controller) now() time.Time {
 
 // after runs f on the loop after a pause that only spares Nova, and so is left out under a rehearsal's clock.
 func (c *Controller) after(pause time.Duration, f func()) {
-	if pause == 0 || c.clock != nil {
+	if c.clock != nil {
 		f()
 		return
 	}

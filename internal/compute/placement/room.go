@@ -119,10 +119,12 @@ func (r *Room) Ample() bool {
 	// A claim with no room at home goes elsewhere, and one with no room at all takes none.
 	rivals := Room{hosts: r.hosts, named: r.named}
 	for _, n := range r.loose {
-		if !n.Strict && !fits(n) {
+		lands := fits(n)
+		if !lands && !n.Strict && n.Home != "" {
 			n.Home = ""
+			lands = fits(n)
 		}
-		if fits(n) {
+		if lands {
 			rivals.loose = append(rivals.loose, n)
 		}
 	}
