@@ -50,16 +50,13 @@ func (c *Controller) record(now time.Time, changes []change) error {
 			writes = append(writes, encode(kindHost, h.Name, m))
 		}
 	}
-	if len(writes) == 0 && c.storeErr != nil {
-		// Something must be written to learn that the store works again.
+	if len(writes) == 0 && (c.storeErr != nil || store.Fault(c.store) != nil) {
+		// Something must be written to learn that the store works again, or that it no longer does.
 		writes = append(writes, store.Record{Kind: kindPause, Key: "-"})
 	}
 	if err := c.write(writes...); err != nil {
 		for _, ch := range changes {
-			// A fence that has lost its reason must stop all the same.
-			if !ch.host.decision.Fence {
-				ch.host.fencing.stop()
-			}
+			c.fenceUnrecorded(now, ch)
 		}
 		return err
 	}
@@ -79,6 +76,24 @@ func (c *Controller) record(now time.Time, changes []change) error {
 		}
 	}
 	return nil
+}
+
+// fenceUnrecorded does what cannot wait for the store. A fence that has lost its reason stops. A source that has
+// come on under its moves is switched off again, which the stored record, with the first fence, already allows for.
+func (c *Controller) fenceUnrecorded(now time.Time, ch change) {
+	h, order := ch.host, ch.incident.Order
+	if !h.decision.Fence {
+		h.fencing.stop()
+		return
+	}
+	if order == nil || order.By != "" || h.stored == nil || !h.stored.OffSent || move.Count(ch.incident.Servers, move.Move.InFlight) == 0 {
+		return
+	}
+	h.incident = &ch.incident
+	if h.fenceReady(now) && !h.switching.running() && c.now().Sub(now) <= actWithin {
+		c.log.Warn("the host came on while its servers were moving; fencing it again, though that cannot be recorded", "host", h.Name, "code", "came-on")
+		c.fence(h)
+	}
 }
 
 func (c *Controller) write(records ...store.Record) error {
@@ -139,7 +154,7 @@ func (c *Controller) announce(old *recovery.Incident, inc recovery.Incident) {
 		old = &recovery.Incident{}
 	}
 	emit := func(e Event) {
-		e.Incident, e.Host, e.Opened = inc.ID, inc.Host, inc.Opened
+		e.Incident, e.Host, e.Opened, e.Servers = inc.ID, inc.Host, inc.Opened, inc.Servers
 		attrs := []slog.Attr{slog.String("host", inc.Host), slog.String("incident", inc.ID), slog.String("phase", string(e.Step.Phase))}
 		if m := e.Server; m != nil {
 			attrs = append(attrs, slog.String("server", m.ServerID), slog.String("name", m.Name), slog.String("status", string(m.Status)))

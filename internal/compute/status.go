@@ -135,6 +135,8 @@ type Event struct {
 	Entered bool `json:"entered,omitempty"`
 	// Server is set when the event is about one server. Step then holds its reason.
 	Server *move.Move `json:"server,omitempty"`
+	// Servers are all of the incident's, as recorded with the event. They must not be changed.
+	Servers []move.Move `json:"-"`
 }
 
 // PowerRequest is what an operator asks of a host's supply.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"os"
 	"slices"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"lifeboat/internal/router"
 	"lifeboat/internal/router/aws"
 	"lifeboat/internal/store"
+	"lifeboat/internal/store/file"
 )
 
 // storeWait bounds the reading of the records.
@@ -110,7 +110,7 @@ func checkPermissions(ctx context.Context, c *config.Router, found *check.Findin
 // readRecords copies the compute role's, so that a daemon that starts meanwhile finds the store free. It makes no store.
 func readRecords(ctx context.Context, c config.Config) (records, error) {
 	if !c.SharedStore() {
-		if files, err := os.ReadDir(c.StoreDir()); errors.Is(err, fs.ErrNotExist) || err == nil && len(files) == 0 {
+		if _, err := file.Stat(c.StoreDir()); errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}
 	}

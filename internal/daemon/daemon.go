@@ -26,6 +26,7 @@ import (
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
 	"lifeboat/internal/store"
+	"lifeboat/internal/store/file"
 )
 
 // stopWait bounds a shutdown. Leaving sooner is safe, since each step is recorded before it is sent.
@@ -56,6 +57,9 @@ type Options struct {
 	Resolver beacon.Resolver
 	// Routes are served besides the daemon's own.
 	Routes []api.Route
+
+	// logTrouble, if set, says why the log cannot be written.
+	logTrouble func() reason.Reason
 }
 
 // Daemon is a running Lifeboat.
@@ -70,6 +74,8 @@ type Daemon struct {
 	monitorAddr net.Addr
 	apiAddr     net.Addr
 	notifier    *notify.Notifier
+	disk        *diskWatch // nil without a file store
+	logTrouble  func() reason.Reason
 	standing    atomic.Pointer[[]reason.Reason] // the caller's warnings
 	// warning is what the last reload left undone, or nil.
 	warning atomic.Pointer[reason.Reason]
@@ -100,7 +106,7 @@ type env struct {
 
 // Start returns once the daemon is listening. It runs until ctx ends.
 func Start(ctx context.Context, o Options) (*Daemon, error) {
-	d := &Daemon{log: o.Log, started: o.Config, done: make(chan struct{})}
+	d := &Daemon{log: o.Log, started: o.Config, logTrouble: o.logTrouble, done: make(chan struct{})}
 	if d.log == nil {
 		d.log = slog.New(slog.DiscardHandler)
 	}
@@ -141,11 +147,15 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 	hasCompute := o.Config.Compute != nil || o.Settings != nil
 	// The store's lock comes first: it keeps a second daemon away from the first one's socket and ports.
 	if o.Config.NeedsStore() || hasCompute {
-		if e.store, err = o.Config.OpenStore(); err != nil {
+		if e.store, err = openStore(ctx, o.Config, d.log); err != nil {
 			return err
 		}
 		d.onClose(e.store.Close)
 		d.log.Info("opened the store", "store", o.Config.Store)
+		if embedded, ok := e.store.(*file.Store); ok {
+			d.disk = watchDisk(ctx, embedded, d.log, hasCompute)
+			d.roles = append(d.roles, d.disk)
+		}
 	}
 	d.routes.Store, d.routes.Daemon = e.store, d.describe
 	d.routes.Audit, d.routes.Node, d.routes.Version = audit.New(e.store, e.node, d.log), e.node, o.Version
@@ -305,6 +315,12 @@ func (d *Daemon) warnings() []reason.Reason {
 	var all []reason.Reason
 	if w := d.warning.Load(); w != nil {
 		all = append(all, *w)
+	}
+	if d.disk != nil {
+		all = append(all, d.disk.latest.Load().Warnings...)
+	}
+	if d.logTrouble != nil {
+		all = append(all, d.logTrouble())
 	}
 	return slices.DeleteFunc(slices.Concat(all, *d.standing.Load(), d.notifier.Warnings()), reason.Reason.IsZero)
 }

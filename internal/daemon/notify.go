@@ -71,6 +71,8 @@ func (s *jobWrites) Write(ctx context.Context, changes []store.Record) error {
 	return err
 }
 
+func (s *jobWrites) Fault() error { return store.Fault(s.Store) }
+
 // announceJobs runs until the term ends.
 func (l *leader) announceJobs(n *notify.Notifier, since time.Time, writes *jobWrites) {
 	n.Watch(l.ctx, notify.Job, since, func(ctx context.Context) ([]notify.Event, bool, error) {

@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 
 	"lifeboat/internal/config"
+	"lifeboat/internal/reason"
 )
 
 // Process is a daemon that owns its process: it answers signals and writes the log.
@@ -33,7 +35,8 @@ func (p Process) Run(ctx context.Context) error {
 	}
 	var level slog.LevelVar
 	level.Set(c.Log.Level)
-	d, err := Start(ctx, Options{Config: c, DryRun: p.DryRun, Version: p.Version, Log: NewLog(p.Stderr, p.JSON || c.Log.JSON, &level)})
+	out := &logWriter{to: p.Stderr}
+	d, err := Start(ctx, Options{Config: c, DryRun: p.DryRun, Version: p.Version, Log: NewLog(out, p.JSON || c.Log.JSON, &level), logTrouble: out.trouble})
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -66,6 +69,25 @@ func Signals(parent context.Context) (ctx context.Context, hangups <-chan os.Sig
 		cancel()
 		signal.Stop(received)
 	}
+}
+
+// logWriter remembers a failed write, of which the log itself cannot tell.
+type logWriter struct {
+	to      io.Writer
+	failure atomic.Pointer[error]
+}
+
+func (w *logWriter) Write(line []byte) (int, error) {
+	n, err := w.to.Write(line)
+	w.failure.Store(&err)
+	return n, err
+}
+
+func (w *logWriter) trouble() reason.Reason {
+	if err := w.failure.Load(); err != nil && *err != nil {
+		return reason.New("log-failing", "the latest line of the log was lost: %v", *err).Fix("free space on its disk, or mend what reads it")
+	}
+	return reason.Reason{}
 }
 
 // NewLog returns a daemon's log.

@@ -3,10 +3,8 @@ package notify
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
@@ -43,42 +41,18 @@ func (d Down) String() string {
 	return fmt.Sprintf("STILL DOWN, %s: %s", reason.Count(d.Count, "server"), strings.Join(parts, "; "))
 }
 
-// leftDown follows the servers of each host's latest incident.
-type leftDown struct {
-	mu     sync.Mutex
-	byHost map[string]stranded
-}
-
-type stranded struct {
-	incident string
-	servers  map[string]move.Move
-}
-
-func (l *leftDown) note(incident, host string, m move.Move) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.byHost == nil {
-		l.byHost = map[string]stranded{}
+// downOf returns nil if no server is down.
+func downOf(servers []move.Move) *Down {
+	var moves []move.Move
+	for _, m := range servers {
+		if m.WasRunning && (m.Status == move.Left || m.Status == move.Waiting || m.Status == move.Failed) {
+			moves = append(moves, m)
+		}
 	}
-	if l.byHost[host].incident != incident {
-		l.byHost[host] = stranded{incident, map[string]move.Move{}}
-	}
-	if servers := l.byHost[host].servers; m.WasRunning && (m.Status == move.Left || m.Status == move.Waiting || m.Status == move.Failed) {
-		servers[m.ServerID] = m
-	} else {
-		delete(servers, m.ServerID)
-	}
-}
-
-// down returns nil if no server is.
-func (l *leftDown) down(incident, host string) *Down {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := l.byHost[host]
-	if s.incident != incident || len(s.servers) == 0 {
+	if len(moves) == 0 {
 		return nil
 	}
-	moves := slices.SortedFunc(maps.Values(s.servers), func(a, b move.Move) int {
+	slices.SortFunc(moves, func(a, b move.Move) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ServerID, b.ServerID))
 	})
 	d := &Down{Count: len(moves)}

@@ -70,11 +70,9 @@ func (e Event) line() string {
 
 // Step sends an incident's new phase, and any step that an operator can do something about. It does not block.
 func (n *Notifier) Step(e compute.Event) {
-	if e.Server != nil {
-		n.left.note(e.Incident, e.Host, *e.Server)
-	} else if s := e.Step; e.Entered || s.Remedy != "" {
+	if s := e.Step; e.Server == nil && (e.Entered || s.Remedy != "") {
 		n.send(Event{ID: fmt.Sprintf("%s/%s/%s/%d", e.Incident, s.Phase, s.Code, s.At.UnixMilli()),
-			Kind: Incident, At: s.At, Record: e.Incident, Subject: e.Host, State: string(s.Phase), Reason: s.Reason, Down: n.left.down(e.Incident, e.Host)})
+			Kind: Incident, At: s.At, Record: e.Incident, Subject: e.Host, State: string(s.Phase), Reason: s.Reason, Down: downOf(e.Servers)})
 	}
 }
 

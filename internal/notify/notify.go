@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// maxQueued is per webhook. Beyond it the oldest event goes, since the newest says how things stand.
-	maxQueued = 1000
+	// These are per webhook. Beyond either the oldest event goes, since the newest says how things stand.
+	maxQueued      = 1000
+	maxQueuedBytes = 2 << 20
 	// maxAge is when an event is no longer worth another try.
 	maxAge       = time.Hour
 	firstBackoff = time.Second
@@ -38,8 +39,6 @@ func (w Webhook) wants(kind Kind) bool { return len(w.Kinds) == 0 || slices.Cont
 
 // Notifier has a queue and a goroutine for each webhook, so one that is down delays no other.
 type Notifier struct {
-	left leftDown
-
 	node      string
 	dryRun    bool
 	log       *slog.Logger
@@ -61,7 +60,15 @@ type queue struct {
 
 	hook    Webhook
 	waiting []message
+	size    int   // of the waiting bodies
 	failure error // of the latest try
+}
+
+func (q *queue) pop() message {
+	m := q.waiting[0]
+	q.waiting[0] = message{} // or the array would keep the body
+	q.waiting, q.size = q.waiting[1:], q.size-len(m.body)
+	return m
 }
 
 type message struct {
@@ -146,8 +153,9 @@ func (n *Notifier) send(e Event) {
 		if !q.hook.wants(e.Kind) {
 			continue
 		}
-		if q.waiting = append(q.waiting, message{e.ID, body, time.Now()}); len(q.waiting) > maxQueued {
-			q.waiting = q.waiting[1:]
+		q.waiting, q.size = append(q.waiting, message{e.ID, body, time.Now()}), q.size+len(body)
+		for len(q.waiting) > maxQueued || q.size > maxQueuedBytes && len(q.waiting) > 1 {
+			q.pop()
 			n.results.WithLabelValues(q.name, "dropped").Inc()
 		}
 		select {
@@ -174,7 +182,7 @@ func (n *Notifier) next(q *queue) (m message, ok bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if ok = len(q.waiting) > 0; ok {
-		m, q.waiting = q.waiting[0], q.waiting[1:]
+		m = q.pop()
 	}
 	return m, ok
 }

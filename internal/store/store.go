@@ -26,3 +26,17 @@ type Backend interface {
 	Records(name string, term uint64) Store
 	Close() error
 }
+
+// Faulty is a store that can know of a fault before it is next written.
+type Faulty interface {
+	// Fault returns why a write would fail, or nil. It does not block.
+	Fault() error
+}
+
+// Fault returns what s knows against itself, if it is Faulty.
+func Fault(s Store) error {
+	if f, ok := s.(Faulty); ok {
+		return f.Fault()
+	}
+	return nil
+}

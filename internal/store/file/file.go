@@ -2,18 +2,15 @@
 package file
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"strconv"
-	"strings"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -25,43 +22,48 @@ import (
 
 const (
 	fileName = "lifeboat.db"
-	// format is the layout: a meta bucket, one bucket per kind, and a checksum before each value.
-	format     = 1
-	kindPrefix = "kind/"
+	// lockName outlasts a store that is deleted. It is empty until there has been one.
+	lockName = "lifeboat.lock"
 	// lockWait covers a predecessor that is just exiting.
 	lockWait = time.Second
-)
-
-var (
-	metaBucket = []byte("meta")
-	formatKey  = []byte("format")
-
-	errDamaged = errors.New("is damaged")
-	errNewer   = errors.New("was written by a newer Lifeboat")
 )
 
 // Store implements store.Store and store.Backend.
 type Store struct {
 	path   string
-	db     *bolt.DB
+	lock   *os.File
+	lost   bool
 	leases leases
+	// fault is why the file cannot be used, as of the latest look.
+	fault atomic.Pointer[error]
+
+	mu       sync.Mutex
+	file     *os.File // bbolt's
+	db       *bolt.DB
+	contents contents
+	// left is the file as this process last left or surveyed it, and found is what that survey found.
+	left     fs.FileInfo
+	found    error
+	surveyed time.Time
+	reserved int64
+	// wrecked is set once bbolt has panicked, and so may hold its locks for ever.
+	wrecked error
 }
 
 // Open opens the store in dir, creating both if need be. It writes to an
 // existing file only after reading all of it without fault.
 func Open(dir string) (*Store, error) {
 	s := &Store{path: filepath.Join(dir, fileName)}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, s.explain(err)
+	err := s.explain(s.guard(s.open))
+	if err == nil && s.contents.format < format {
+		err = s.Write(context.Background(), nil)
 	}
-	if err := s.guard(s.verify); err != nil {
+	if err == nil {
+		err = s.loadLeases()
+	}
+	if err != nil {
+		_ = s.Close() // it may be half open
 		return nil, err
-	}
-	if err := s.guard(s.open); err != nil {
-		return nil, err
-	}
-	if err := s.loadLeases(); err != nil {
-		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -72,150 +74,105 @@ func Stat(dir string) (fs.FileInfo, error) { return os.Stat(filepath.Join(dir, f
 func (s *Store) String() string { return "file://" + filepath.Dir(s.path) }
 
 func (s *Store) open() (err error) {
-	if s.db, err = bolt.Open(s.path, 0o600, &bolt.Options{Timeout: lockWait}); err != nil {
+	if err := s.takeLock(); err != nil {
 		return err
 	}
-	err = s.db.Update(func(tx *bolt.Tx) error {
-		meta, err := tx.CreateBucketIfNotExists(metaBucket)
-		if err != nil {
-			return err
-		}
-		return meta.Put(formatKey, []byte(strconv.Itoa(format)))
-	})
-	if err != nil {
-		return errors.Join(err, s.db.Close())
-	}
-	return nil
-}
-
-func (s *Store) verify() error {
-	info, err := os.Stat(s.path)
-	// A crash during the first start leaves an empty file.
-	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		return nil
-	}
+	lock, err := s.lock.Stat()
 	if err != nil {
 		return err
 	}
-	db, err := bolt.Open(s.path, 0, &bolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: lockWait})
-	if _, system := errors.AsType[syscall.Errno](err); system || errors.Is(err, bolterrors.ErrTimeout) {
-		return err
-	}
-	if err != nil {
-		return fmt.Errorf("%w (%w)", errDamaged, err)
-	}
-	defer db.Close()
-	return db.View(func(tx *bolt.Tx) error {
-		if tx.Size() > info.Size() {
-			return fmt.Errorf("%w (cut short at %d of %d bytes)", errDamaged, info.Size(), tx.Size())
-		}
-		return verifyContents(tx)
-	})
-}
-
-func verifyContents(tx *bolt.Tx) error {
-	if first, _ := tx.Cursor().First(); first != nil {
-		if err := verifyFormat(tx.Bucket(metaBucket)); err != nil {
+	if _, err := os.Lstat(s.path); errors.Is(err, fs.ErrNotExist) {
+		if s.lost, err = lock.Size() > 0, create(s.path); err != nil {
 			return err
 		}
 	}
-	err := tx.ForEach(func(name []byte, b *bolt.Bucket) error {
-		if bytes.Equal(name, metaBucket) {
-			return nil
-		}
-		kind, ok := strings.CutPrefix(string(name), kindPrefix)
-		if !ok {
-			return fmt.Errorf("%w (unknown bucket)", errDamaged)
-		}
-		_, err := records(kind, b)
+	if s.file, err = os.OpenFile(s.path, os.O_RDWR, 0); err != nil {
 		return err
-	})
+	}
+	if s.contents, err = survey(s.file); err != nil {
+		return err
+	}
+	s.db, err = bolt.Open(s.path, 0, &bolt.Options{Timeout: lockWait, OpenFile: func(string, int, os.FileMode) (*os.File, error) { return s.file, nil }})
 	if err != nil {
 		return err
 	}
-	for fault := range tx.Check() { // must be drained
-		err = fmt.Errorf("%w (%w)", errDamaged, fault)
-	}
-	return err
+	s.surveyed = time.Now()
+	return errors.Join(s.lock.Truncate(1), s.leave())
 }
 
-func verifyFormat(meta *bolt.Bucket) error {
-	found := 0
-	if meta != nil {
-		found, _ = strconv.Atoi(string(meta.Get(formatKey)))
+func (s *Store) takeLock() (err error) {
+	dir := filepath.Dir(s.path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
 	}
-	switch {
-	case found > format:
-		return fmt.Errorf("%w: it has format %d, and this version reads format %d", errNewer, found, format)
-	case found != format:
-		return fmt.Errorf("%w (no format version, so it may be another program's file)", errDamaged)
+	if s.lock, err = os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
 	}
-	return nil
+	if owner, err := os.Stat(s.path); err == nil {
+		// A command that root runs on the daemon's store must not lock the daemon out.
+		ids := owner.Sys().(*syscall.Stat_t)
+		_ = s.lock.Chown(int(ids.Uid), int(ids.Gid)) // only root can, and only root needs to
+	}
+	for began := time.Now(); time.Since(began) < lockWait; time.Sleep(lockWait / 20) {
+		if err := syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return err
+		}
+	}
+	return bolterrors.ErrTimeout
+}
+
+// create makes the file whole or not at all, so that one that is empty or cut short is always damage.
+func create(path string) error {
+	draft := path + ".new"
+	defer os.Remove(draft)
+	db, err := bolt.Open(draft, 0o600, &bolt.Options{OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
+		return os.OpenFile(name, flag|os.O_TRUNC, mode)
+	}})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(db.Close(), os.Rename(draft, path)); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Close releases the file.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.lock.Close()
+	if s.db == nil || s.wrecked != nil {
+		return s.file.Close()
+	}
+	return s.db.Close()
+}
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, kind string) ([]store.Record, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	var list []store.Record
-	err := s.guard(func() error {
-		return s.db.View(func(tx *bolt.Tx) error {
-			return tx.ForEach(func(name []byte, b *bolt.Bucket) error {
-				found, ok := strings.CutPrefix(string(name), kindPrefix)
-				if !ok || kind != "" && kind != found {
-					return nil
-				}
-				more, err := records(found, b)
-				list = append(list, more...)
-				return err
-			})
-		})
-	})
-	return list, err
+	return s.list(ctx, func(found string) bool { return kind == "" || kind == found })
 }
 
-// Write implements store.Store.
-func (s *Store) Write(ctx context.Context, changes []store.Record) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return s.guard(func() error {
-		return s.db.Update(func(tx *bolt.Tx) error {
-			for _, r := range changes {
-				if err := apply(tx, r); err != nil {
-					return fmt.Errorf("write %s %q: %w", r.Kind, r.Key, err)
+func (s *Store) list(ctx context.Context, wanted func(kind string) bool) (list []store.Record, err error) {
+	err = s.use(ctx, func() error {
+		return s.db.View(func(tx *bolt.Tx) error {
+			defer forgetPages(tx)
+			for _, kind := range slices.Sorted(maps.Keys(s.contents.tallies)) {
+				if !wanted(kind) {
+					continue
 				}
+				more, err := s.contents.list(tx, kind)
+				if err != nil {
+					return err
+				}
+				list = append(list, more...)
 			}
 			return nil
 		})
-	})
-}
-
-func apply(tx *bolt.Tx, r store.Record) error {
-	b, err := tx.CreateBucketIfNotExists([]byte(kindPrefix + r.Kind))
-	if err != nil {
-		return err
-	}
-	if r.Value == nil {
-		return b.Delete([]byte(r.Key))
-	}
-	return b.Put([]byte(r.Key), append(checksum(r), r.Value...))
-}
-
-func records(kind string, b *bolt.Bucket) ([]store.Record, error) {
-	var list []store.Record
-	err := b.ForEach(func(key, stored []byte) error {
-		n := min(len(stored), crc32.Size)
-		r := store.Record{Kind: kind, Key: string(key), Value: bytes.Clone(stored[n:])}
-		if !bytes.Equal(stored[:n], checksum(r)) {
-			return fmt.Errorf("%w (a record fails its checksum)", errDamaged)
-		}
-		list = append(list, r)
-		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -223,36 +180,27 @@ func records(kind string, b *bolt.Bucket) ([]store.Record, error) {
 	return list, nil
 }
 
-// checksum is needed because bbolt checks only its own meta pages, and a
-// record may be the proof that a host is off.
-func checksum(r store.Record) []byte {
-	sum := crc32.ChecksumIEEE([]byte(r.Kind + "\x00" + r.Key + "\x00"))
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(sum, crc32.IEEETable, r.Value))
-}
-
-// guard turns the panics and memory faults with which bbolt meets a damaged file into errors.
-func (s *Store) guard(f func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("%w (%v)", errDamaged, r)
+// Write implements store.Store.
+func (s *Store) Write(ctx context.Context, changes []store.Record) error {
+	return s.use(ctx, func() error {
+		next := contents{format: format, txID: s.contents.txID + 1, tallies: maps.Clone(s.contents.tallies)}
+		err := s.db.Update(func(tx *bolt.Tx) error {
+			if uint64(tx.ID()) != next.txID {
+				return errRewound
+			}
+			return next.apply(tx, changes)
+		})
+		if errors.Is(err, errDamaged) {
+			return err
 		}
-		err = s.explain(err)
-	}()
-	return f()
-}
-
-func (s *Store) explain(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return fmt.Errorf("store %s is in use by another process; stop the other Lifeboat, or give this one its own store", s.path)
-	case errors.Is(err, errNewer):
-		return fmt.Errorf("store %s %w; run the newer version, or move the file aside to start without its records", s.path, err)
-	case errors.Is(err, errDamaged):
-		return fmt.Errorf("store %s %w; it was left as it is; move it aside and start again: "+
-			"history and pauses are lost, and unfinished recoveries are picked up from Nova", s.path, err)
-	}
-	return fmt.Errorf("store %s: %w; check that this user can write there and that the disk has room", s.path, err)
+		// A write whose last sync failed is in the file all the same.
+		viewErr := s.db.View(func(tx *bolt.Tx) error {
+			if uint64(tx.ID()) == next.txID {
+				next.used = tx.Size()
+				s.contents = next
+			}
+			return nil
+		})
+		return errors.Join(err, viewErr, s.leave())
+	})
 }

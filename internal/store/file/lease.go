@@ -3,7 +3,6 @@ package file
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +31,7 @@ func (s *Store) loadLeases() error {
 	for _, r := range records {
 		var l store.Lease
 		if err := json.Unmarshal(r.Value, &l); err != nil {
-			return s.explain(fmt.Errorf("%w (%w)", errDamaged, err))
+			return s.explain(damage("%v", err))
 		}
 		if l.Idle { // its holder did nothing, and so is nobody's predecessor
 			l.Node = l.Follows
@@ -107,11 +106,7 @@ type termRecords struct {
 
 func (r termRecords) List(ctx context.Context, kind string) ([]store.Record, error) {
 	prefix := r.name + "/"
-	if kind != "" {
-		kind = prefix + kind
-	}
-	list, err := r.Store.List(ctx, kind)
-	list = slices.DeleteFunc(list, func(found store.Record) bool { return !strings.HasPrefix(found.Kind, prefix) })
+	list, err := r.list(ctx, func(found string) bool { return found == prefix+kind || kind == "" && strings.HasPrefix(found, prefix) })
 	for i := range list {
 		list[i].Kind = list[i].Kind[len(prefix):]
 	}

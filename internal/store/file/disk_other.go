@@ -1,0 +1,14 @@
+//go:build !linux
+
+package file
+
+import (
+	"errors"
+	"os"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+func allocate(*os.File, int64) error { return errors.ErrUnsupported }
+
+func forgetPages(*bolt.Tx) {}
