@@ -48,7 +48,7 @@ func (r inTerm) Write(ctx context.Context, changes []store.Record) error {
 	if r.shared.down.Load() {
 		return errors.New("down")
 	}
-	if l, _ := r.shared.ReadLease(ctx, name); l.Term != r.term || l.Holder == "" {
+	if l, _ := r.shared.ReadLease(ctx, Name); l.Term != r.term || l.Holder == "" {
 		return store.ErrConflict
 	}
 	return r.Store.Write(ctx, changes)

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,8 +13,8 @@ import (
 )
 
 const (
-	// name is that of the records, and of the lease that a daemon takes for as long as it writes them.
-	name = "audit"
+	// Name is that of the records, and of the lease that a daemon takes for as long as it writes them.
+	Name = "audit"
 	// kind ends in its format version.
 	kind = "audit-1"
 
@@ -31,7 +32,7 @@ func (l *Log) List(ctx context.Context) ([]Entry, error) {
 	unsaved, all := l.pending(), map[string]Entry{}
 	if l.store != nil {
 		var err error
-		if all, err = read(ctx, l.store.Records(name, 0)); err != nil {
+		if all, err = read(ctx, l.store.Records(Name, 0)); err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +69,7 @@ func (l *Log) Run(ctx context.Context) {
 		<-ctx.Done()
 		return
 	}
-	elector := lease.New(lease.Config{Leases: l.store, Name: name, Node: l.node, Duration: leaseLength})
+	elector := lease.New(lease.Config{Leases: l.store, Name: Name, Node: l.node, Duration: leaseLength})
 	for ctx.Err() == nil {
 		pause := savePause
 		if err := l.save(ctx, elector, saveWait); err != nil && ctx.Err() == nil {
@@ -99,14 +100,14 @@ func (l *Log) save(ctx context.Context, elector *lease.Elector, wait time.Durati
 	defer cancel()
 	term, err := elector.Campaign(ctx)
 	if err != nil {
-		return fmt.Errorf("the store did not give the lease %s: %w", name, err)
+		return fmt.Errorf("the store did not give the lease %s: %w", Name, cmp.Or(elector.View().Err, err))
 	}
 	defer func() {
 		releasing, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWait)
 		defer cancel()
 		_ = term.Release(releasing) // else it runs out
 	}()
-	records := l.store.Records(name, term.Number)
+	records := l.store.Records(Name, term.Number)
 	all, err := read(ctx, records)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"lifeboat/internal/audit"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
 	"lifeboat/internal/store"
@@ -27,8 +28,8 @@ const (
 	importLease = time.Minute
 )
 
-// roles are those that keep records.
-var roles = []role.Name{role.Compute, role.Provision}
+// roles are those that keep records. The audit log is kept as a role's are.
+var roles = []role.Name{role.Compute, role.Provision, audit.Name}
 
 // File is an export. It holds no secret, and no lease.
 type File struct {

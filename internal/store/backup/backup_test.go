@@ -3,12 +3,14 @@ package backup
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"lifeboat/internal/audit"
 	"lifeboat/internal/lease"
 	"lifeboat/internal/store"
 	"lifeboat/internal/store/file"
@@ -59,11 +61,24 @@ func TestAnExportSurvivesAnEditorAndARepeatedImport(t *testing.T) {
 	for range 2 {
 		must(t, Import(t.Context(), into, parsed, "n"))
 	}
-	if got := export(t, into).Records; len(got) != 4 || !reflect.DeepEqual(got, original.Records) {
+	if got := export(t, into).Records; len(got) != 6 || !reflect.DeepEqual(got, original.Records) {
 		t.Errorf("got %q", got)
 	}
 	if l, _ := into.ReadLease(t.Context(), "compute"); l.Holder != "" {
 		t.Errorf("the import kept the lease: %+v", l)
+	}
+}
+
+func TestTheAuditLogMovesWithTheRecords(t *testing.T) {
+	from, into, quiet := empty(t), empty(t), slog.New(slog.DiscardHandler)
+	log := audit.New(from, "ctl-1", quiet)
+	log.Begin(audit.Who{Name: "alice"}, "POST /v1/pause", "")(audit.Done, "")
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	log.Run(stopped)
+	must(t, Import(t.Context(), into, export(t, from), "n"))
+	if got, err := audit.New(into, "ctl-2", quiet).List(t.Context()); len(got) != 1 || got[0].By != "alice" {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
