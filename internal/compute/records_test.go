@@ -96,9 +96,15 @@ func TestVersion1RecordsOpenWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	h := c.hosts["compute-02"]
+	c.ctx = t.Context()
+	pins, err := c.loadPins(c.ctx)
+	if err = errors.Join(err, c.loadFenceTest()); err != nil {
+		t.Fatal(err)
+	}
 	for _, r := range []store.Record{encode(kindIncident, "", h.incident), encode(kindHost, "", h.memo), encode(kindPause, "", c.pauses[h.Name]),
 		encode(kindLock, "", h.lock), encode(kindJob, "", c.jobs[0].Job), encode(kindDisplaced, "", c.displaced[h.Name]),
-		encode(kindGroup, "", c.overrides.groups[h.Name].groupNote), encode(kindCrash, "", c.watch.crashes[h.Name]), encode(kindCursor, "", c.watch.since)} {
+		encode(kindGroup, "", c.overrides.groups[h.Name].groupNote), encode(kindCrash, "", c.watch.crashes[h.Name]), encode(kindCursor, "", c.watch.since),
+		encode(kindPin, "", pins[h.Name]), encode(kindFenceTest, "", c.tester.stored)} {
 		var got, want any
 		if err := errors.Join(json.Unmarshal(r.Value, &got), json.Unmarshal(stored[r.Kind], &want)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s came back as %s (%v)", r.Kind, r.Value, err)
