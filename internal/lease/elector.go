@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"lifeboat/internal/store"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -304,7 +305,7 @@ func (e *Elector) precondition(ctx context.Context) error {
 func (e *Elector) backOff(ctx context.Context, err error) {
 	if ctx.Err() == nil {
 		e.report(err)
-		sleep(ctx, e.cfg.Duration/renewals)
+		when.Sleep(ctx, e.cfg.Duration/renewals)
 	}
 }
 
@@ -323,11 +324,4 @@ func (e *Elector) report(err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.err = err
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -37,12 +38,12 @@ func (r *Role) failed(s *spell, why reason.Reason) {
 	}
 	s.last, s.failures = now, s.failures+1
 	if now.Sub(r.gaveWayAt) > patienceBack {
-		r.patience = firstPatience
+		r.gaveWay = 0
 	}
-	if !r.shared || r.giveWay == nil || s.failures < leastFailures || now.Sub(s.began) < r.patience {
+	if !r.shared || r.giveWay == nil || s.failures < leastFailures || now.Sub(s.began) < when.Doubled(firstPatience, r.gaveWay, mostPatience) {
 		return
 	}
 	why.Text += ", again and again for " + now.Sub(s.began).Round(time.Second).String() + ", so another node may try"
 	r.giveWay(problem{why})
-	r.giveWay, r.gaveWayAt, r.patience = nil, now, min(2*r.patience, mostPatience)
+	r.giveWay, r.gaveWayAt, r.gaveWay = nil, now, r.gaveWay+1
 }

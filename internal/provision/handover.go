@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"lifeboat/internal/provision/address"
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -136,9 +138,13 @@ func (r *Role) waitFor(ctx context.Context, h *handover, what reason.Reason) err
 }
 
 func (r *Role) probe(ctx context.Context, h *handover) reason.Reason {
-	switch err := r.machine.Probe(ctx); {
+	// A link without a carrier hears nobody, so its silence proves nothing.
+	before, err, after := r.machine.Carrier(), r.machine.Probe(ctx), r.machine.Carrier()
+	switch deaf := cmp.Or(before, after); {
 	case errors.Is(err, address.ErrInUse):
 		return withRemedy(codeInUse, err)
+	case deaf != nil:
+		return r.explain(deaf)
 	case err != nil:
 		return withRemedy("probe-failed", err)
 	}
@@ -227,7 +233,7 @@ func (r *Role) closeHandover(h *handover) {
 	go func() {
 		ctx := h.term.Context()
 		for ctx.Err() == nil && r.history.save(ctx, h.term.Number, h.Incident) != nil {
-			sleep(ctx, time.Second)
+			when.Sleep(ctx, time.Second)
 		}
 	}()
 }

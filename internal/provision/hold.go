@@ -123,8 +123,8 @@ func (r *Role) leave(term *lease.Term, claimed bool, why reason.Reason) (release
 }
 
 func (r *Role) speak(change func() error) error {
-	r.voice.Lock()
-	defer r.voice.Unlock()
+	r.voice <- struct{}{}
+	defer func() { <-r.voice }()
 	r.voiceSince.Store(new(time.Now()))
 	defer r.voiceSince.Store(nil)
 	return change()
@@ -151,6 +151,8 @@ func (r *Role) refresh(deadline time.Time) error {
 		return problem{reason.New(codeCannotHold, "%v", err)}
 	}
 	if err := c.term.Check(); err != nil {
+		// The address came too late, and cannot wait for services to stop. If this fails, leave tries again.
+		_ = r.machine.Drop()
 		return err
 	}
 	if c.announced < earlyAnnouncements || time.Since(c.lastAt) >= announceEvery {

@@ -14,6 +14,7 @@ import (
 	"lifeboat/internal/provision/images"
 	"lifeboat/internal/provision/supervise"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -65,7 +66,7 @@ func (n *node) dhcpJob(server dnsmasq.Server) job {
 			show(func(s *Service) {
 				s.Problem = reason.New(codeDHCPSetUp, "dnsmasq cannot start: %v", err).Fix("correct provision.dhcp.firmware, or the permissions of %s", server.SharedDir)
 			})
-			if sleep(ctx, retrySetUp); ctx.Err() != nil {
+			if !when.Sleep(ctx, retrySetUp) {
 				return
 			}
 		}
@@ -102,7 +103,7 @@ func (n *node) supervise(ctx context.Context, term *lease.Term, name string, p s
 		run, end := context.WithCancel(ctx)
 		endRun = end
 		go func() {
-			for sleep(run, settled); run.Err() == nil; sleep(run, retrySetUp) {
+			for when.Sleep(run, settled); run.Err() == nil; when.Sleep(run, retrySetUp) {
 				warning := amiss()
 				show(func(s *Service) {
 					if run.Err() == nil {
@@ -143,9 +144,9 @@ func (n *node) imageJob(image images.Image) job {
 			case "":
 				return
 			case images.BadChecksum, images.BadArchive, images.TooLarge:
-				sleep(ctx, retryBadImage)
+				when.Sleep(ctx, retryBadImage)
 			default:
-				sleep(ctx, retryImage)
+				when.Sleep(ctx, retryImage)
 			}
 		}
 	}

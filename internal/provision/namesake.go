@@ -5,6 +5,7 @@ import (
 
 	"lifeboat/internal/lease"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -15,13 +16,16 @@ const (
 )
 
 // watchName waits for another process to renew the lease under this node's name.
-// An earlier run of this node leaves such a lease too, but does not renew it.
+// An earlier run of this node leaves such a lease too, and its last write may land late. So it takes two renewals.
 func (r *Role) watchName(ctx context.Context) {
-	for {
+	for first := (lease.View{}); ; {
 		if v := r.elector.View(); v.Others && !v.Renewed.IsZero() && sameNode(v.Lease.Node, r.node) {
-			break
+			if v.Lease.Holder == first.Lease.Holder && v.Renewed.After(first.Renewed) {
+				break
+			}
+			first = v
 		}
-		if sleep(ctx, r.fixed.Lease/8); ctx.Err() != nil {
+		if !when.Sleep(ctx, r.fixed.Lease/8) {
 			return
 		}
 	}

@@ -174,13 +174,20 @@ func (n *node) locate() (*address.Address, error) {
 	return a, nil
 }
 
+func (n *node) Carrier() error {
+	if err := n.current().Link.Up(); err != nil {
+		return problem{withRemedy("interface", err)}
+	}
+	return nil
+}
+
 func (n *node) Fit() error {
-	a, err := n.locate()
+	_, err := n.locate()
+	if err == nil {
+		err = n.Carrier()
+	}
 	if err != nil {
 		return err
-	}
-	if err := a.Link.Up(); err != nil {
-		return problem{withRemedy("interface", err)}
 	}
 	if n.dryRun {
 		_, err = os.Stat(n.settings.SharedDir)
@@ -224,8 +231,12 @@ func (n *node) Hold(deadline time.Time) error {
 			return err
 		}
 	}
-	// Rounded up, so that the address lasts as long as the lease. linger allows for it.
-	return a.Add(min(time.Until(deadline)+time.Second-1, maxLifetime))
+	return a.Add(lifetime(time.Until(deadline)))
+}
+
+// lifetime is rounded up, so that the address lasts as long as the lease. linger allows for it.
+func lifetime(left time.Duration) time.Duration {
+	return min(left+time.Second-1, maxLifetime).Truncate(time.Second)
 }
 
 func (n *node) Drop() error {

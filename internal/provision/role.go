@@ -15,6 +15,7 @@ import (
 	"lifeboat/internal/reason"
 	"lifeboat/internal/role"
 	"lifeboat/internal/store"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -51,6 +52,8 @@ type machine interface {
 	Vet(ctx context.Context, s Settings) error
 	// Fit returns why this node should not hold the address. It may hang with the shared folder.
 	Fit() error
+	// Carrier fails unless the link has one.
+	Carrier() error
 	// Probe fails if another machine answers for the address.
 	Probe(ctx context.Context) error
 	// Hold lets this node answer for the address until deadline.
@@ -81,8 +84,9 @@ type Role struct {
 	// reloaded wakes the holder.
 	reloaded chan struct{}
 
-	// voice orders the calls that give this node the address and take it away.
-	voice      sync.Mutex
+	// voice is full during a call that gives this node the address or takes it away.
+	// Waiting for a mutex would stop the virtual clock of a test that freezes such a call.
+	voice      chan struct{}
 	claimed    *claim
 	voiceSince atomic.Pointer[time.Time]
 
@@ -103,7 +107,7 @@ type Role struct {
 	// giveWay ends the work of the term under way. See failed.
 	giveWay   context.CancelCauseFunc
 	gaveWayAt time.Time
-	patience  time.Duration
+	gaveWay   int // times, with never an hour between two
 }
 
 // Open checks the settings against this machine and binds the web server's ports.
@@ -118,7 +122,8 @@ func Open(ctx context.Context, o Options) (*Role, error) {
 
 func newRole(o Options, m machine) *Role {
 	r := &Role{
-		node: o.Node, dryRun: o.DryRun, shared: o.Shared, log: o.Log, fixed: o.Settings, leases: o.Store, machine: m, reloaded: make(chan struct{}, 1),
+		node: o.Node, dryRun: o.DryRun, shared: o.Shared, log: o.Log, fixed: o.Settings, leases: o.Store, machine: m,
+		reloaded: make(chan struct{}, 1), voice: make(chan struct{}, 1),
 		history:  &history{History: role.History{Store: o.Store, Role: role.Provision}},
 		settings: o.Settings, fencers: o.Fencers, state: Standby, since: time.Now(),
 	}
@@ -213,7 +218,7 @@ func (r *Role) enter(s State) {
 
 // checkFitness lets a standby say that it could not take over, before it has to.
 func (r *Role) checkFitness(ctx context.Context) {
-	for ; ctx.Err() == nil; sleep(ctx, r.fixed.Lease) {
+	for ; ctx.Err() == nil; when.Sleep(ctx, r.fixed.Lease) {
 		r.locked(func() { r.checking = time.Now() })
 		err := r.machine.Fit()
 		r.locked(func() { r.unfit, r.checking = err, time.Time{} })
@@ -223,7 +228,7 @@ func (r *Role) checkFitness(ctx context.Context) {
 func (r *Role) logChanges(ctx context.Context) {
 	var before Status
 	logged := map[string]bool{}
-	for ; ctx.Err() == nil; sleep(ctx, time.Second) {
+	for ; ctx.Err() == nil; when.Sleep(ctx, time.Second) {
 		s := r.snapshot()
 		if s.Holder != before.Holder && s.Holder != "" && s.Holder != r.node {
 			r.log.Info("another node holds the provisioning address", "holder", s.Holder, "term", s.Term)
@@ -265,11 +270,4 @@ func (r *Role) Ready() error {
 		}
 	}
 	return reason.Refuse(s.Problems...)
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

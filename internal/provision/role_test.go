@@ -20,6 +20,7 @@ import (
 	"lifeboat/internal/reason"
 	"lifeboat/internal/store"
 	"lifeboat/internal/store/file"
+	"lifeboat/internal/when"
 )
 
 const testLease = 4 * time.Second
@@ -132,6 +133,7 @@ type fakeMachine struct{ *fakeNode }
 func (m fakeMachine) Describe() (string, bool)          { return "eth1", m.w.gated }
 func (fakeMachine) Vet(context.Context, Settings) error { return nil }
 func (fakeMachine) Announce(context.Context) error      { return nil }
+func (fakeMachine) Carrier() error                      { return nil }
 func (fakeMachine) Clear() error                        { return nil }
 func (fakeMachine) Close() error                        { return nil }
 
@@ -199,14 +201,14 @@ func (m fakeMachine) Jobs(s Settings) (all []job) {
 				show(func(s *Service) { s.Up = true })
 				if len(c.Run) > 1 {
 					every, _ := time.ParseDuration(c.Run[1])
-					for sleep(ctx, every); ctx.Err() == nil; sleep(ctx, every) {
+					for when.Sleep(ctx, every); ctx.Err() == nil; when.Sleep(ctx, every) {
 						show(func(s *Service) { s.Up, s.Problem = false, reason.New("service-failed", "%s ended", c.Name) })
 						show(func(s *Service) { s.Up, s.Problem = true, reason.Reason{} })
 					}
 				}
 				<-ctx.Done()
 				d, _ := time.ParseDuration(c.Run[0])
-				sleep(m.w.t.Context(), d)
+				when.Sleep(m.w.t.Context(), d)
 				m.w.event("%s stops %s", m.name, c.Name)
 			}})
 	}

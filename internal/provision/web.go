@@ -21,6 +21,7 @@ import (
 	"lifeboat/internal/lease"
 	"lifeboat/internal/provision/serve"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 // certificateAge is how soon a renewed certificate is in use.
@@ -110,7 +111,7 @@ func (w *web) track(c net.Conn, state http.ConnState) {
 func (w *web) job() job {
 	run := func(ctx context.Context, term *lease.Term, show func(func(*Service))) {
 		w.term.Store(term)
-		for ; ctx.Err() == nil; sleep(ctx, retrySetUp) {
+		for ; ctx.Err() == nil; when.Sleep(ctx, retrySetUp) {
 			show(func(s *Service) {
 				s.Up, s.Detail = true, strings.Join(w.urls, ", ")
 				if err := w.failed.Load(); err != nil {

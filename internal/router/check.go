@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 const (
@@ -51,13 +53,13 @@ func (s Setup) Discard() {
 // nextRead is when a cloud is due to be read. One read serves all its claims.
 func (a *attached) nextRead(every time.Duration) time.Time {
 	if a.failures > 0 {
-		every = doubled(time.Second, a.failures-1, every)
+		every = when.Doubled(time.Second, a.failures-1, every)
 	}
 	at := a.readAt.Add(every)
 	for _, c := range a.claims {
-		at = sooner(at, c.lookAt)
+		at = when.Sooner(at, c.lookAt)
 	}
-	return later(at, a.readAt.Add(readSpacing))
+	return when.Later(at, a.readAt.Add(readSpacing))
 }
 
 func (e *Engine) startReads(now time.Time) (wake time.Time) {
@@ -66,7 +68,7 @@ func (e *Engine) startReads(now time.Time) (wake time.Time) {
 			continue
 		}
 		if at := a.nextRead(e.checkEvery); at.After(now) {
-			wake = sooner(wake, at)
+			wake = when.Sooner(wake, at)
 			continue
 		}
 		a.reading, a.readAt = true, now

@@ -3,6 +3,8 @@ package router
 import (
 	"errors"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 // Phase is how far an action has come.
@@ -54,10 +56,6 @@ type claim struct {
 	seenAt    time.Time
 }
 
-func doubled(first time.Duration, times int, most time.Duration) time.Duration {
-	return min(first<<min(times, 16), most)
-}
-
 // take starts afresh, because the session became master.
 func (c *claim) take(now time.Time) {
 	c.release()
@@ -77,7 +75,7 @@ func (c *claim) write(at time.Time) { c.phase, c.writeAt, c.lookAt = Writing, at
 
 // sent plans the call that supersedes k if it hangs.
 func (c *claim) sent(now time.Time, k *call, patience time.Duration) {
-	c.latest, c.writeAt = k, now.Add(doubled(patience, c.unheard, 4*patience))
+	c.latest, c.writeAt = k, now.Add(when.Doubled(patience, c.unheard, 4*patience))
 	c.tries++
 	c.unheard++
 }
@@ -97,9 +95,9 @@ func (c *claim) failed(now time.Time, err error, together int) {
 	case rejected && together > 1:
 		c.alone, c.writeAt = true, now
 	case rejected:
-		c.writeAt = now.Add(doubled(firstRetry, c.tries-1, slowestRejected))
+		c.writeAt = now.Add(when.Doubled(firstRetry, c.tries-1, slowestRejected))
 	default:
-		c.writeAt = now.Add(doubled(firstRetry, c.tries-1, slowestRetry))
+		c.writeAt = now.Add(when.Doubled(firstRetry, c.tries-1, slowestRetry))
 	}
 }
 
@@ -128,7 +126,7 @@ func (c *claim) sighted(now, asked time.Time, s Sighting, every time.Duration) f
 	case absent && c.phase == Held:
 		c.write(now)
 		return taken
-	case absent && c.phase == Written && waited >= doubled(settle, c.unshown, max(every, settle)):
+	case absent && c.phase == Written && waited >= when.Doubled(settle, c.unshown, max(every, settle)):
 		c.unshown++
 		c.write(now)
 		return notShown

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 // maxUnlisted bounds the sessions that are remembered although no group names them.
@@ -75,7 +77,7 @@ func (e *Engine) change(f func(now time.Time)) {
 	if f(now); e.stopped {
 		return
 	}
-	if wake := sooner(e.startWrites(now), e.startReads(now)); !wake.IsZero() {
+	if wake := when.Sooner(e.startWrites(now), e.startReads(now)); !wake.IsZero() {
 		e.timer.Reset(wake.Sub(now))
 	}
 }

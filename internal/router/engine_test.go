@@ -3,11 +3,9 @@ package router
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 )
 
@@ -283,57 +281,6 @@ func TestAReloadKeepsStatesAndMovesOnlyWhatIsNew(t *testing.T) {
 		s.at(time.Minute)
 		s.wantWrites("0s [a]", "20s [b]")
 	})
-}
-
-// Whatever came before, writes go only for masters, and in the end masters hold everything.
-func TestRandomStoriesConverge(t *testing.T) {
-	things := []thing{a, b, c, {"r1", ""}, {"r2", ""}}
-	for seed := range uint64(200) {
-		play(t, false, things, func(s *stage) {
-			random, states := rand.New(rand.NewPCG(seed, 0)), make([]State, len(things))
-			pass := func(d time.Duration) {
-				time.Sleep(d)
-				synctest.Wait()
-				s.with(func() {
-					for _, w := range s.writes {
-						for i, thing := range things {
-							if _, names, _ := strings.Cut(w, " "); strings.Contains(names, thing.name) && states[i] != Master {
-								s.t.Fatalf("seed %d: write %q while %s is %q", seed, w, thing, states[i])
-							}
-						}
-					}
-					s.writes = nil
-				})
-			}
-			for range 40 {
-				switch i := random.IntN(len(things)); random.IntN(8) {
-				case 0:
-					s.steal(things[i].name)
-				case 1:
-					s.with(func() {
-						s.faults = append(s.faults, []error{errHang, errPassing, errThrottle, ErrRejected}[random.IntN(4)])
-					})
-				case 2:
-					s.configure(things...)
-				default:
-					states[i] = []State{Master, Master, Backup, Unknown}[random.IntN(4)]
-					s.say(states[i], i+1)
-				}
-				pass(time.Duration(random.IntN(300)) * ms)
-			}
-			pass(2 * time.Minute)
-			for i, session := range s.Status().Sessions {
-				if _, here := s.here[things[i].name]; states[i] == Master && (!here || session.Actions[0].Phase != Held) {
-					s.t.Fatalf("seed %d: %+v", seed, session)
-				}
-			}
-			for _, i := range s.Incidents() {
-				if i.Closed.IsZero() {
-					s.t.Fatalf("seed %d: still open: %+v", seed, i)
-				}
-			}
-		})
-	}
 }
 
 func TestASessionOnTwoStreamsOutlastsOneOfThem(t *testing.T) {

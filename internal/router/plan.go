@@ -3,6 +3,8 @@ package router
 import (
 	"slices"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 const (
@@ -31,7 +33,7 @@ func newPace() *pace { return &pace{map[string]*quota{}, map[string]time.Time{}}
 func (p *pace) throttled(name string, now, sent time.Time, refill time.Duration) {
 	next := sent.Add(refill)
 	if q := p.quotas[name]; q != nil {
-		next = later(next, q.next)
+		next = when.Later(next, q.next)
 	}
 	p.quotas[name] = &quota{refill: refill, next: next, until: now.Add(stayPaced)}
 }
@@ -45,7 +47,7 @@ func (p *pace) plan(now time.Time, claims []*claim) (writes [][]*claim, wake tim
 		switch {
 		case c.phase != Writing:
 		case c.writeAt.After(now):
-			wake = sooner(wake, c.writeAt)
+			wake = when.Sooner(wake, c.writeAt)
 		case joined:
 			due[i] = append(due[i], c)
 		default:
@@ -59,7 +61,7 @@ func (p *pace) plan(now time.Time, claims []*claim) (writes [][]*claim, wake tim
 	slices.SortStableFunc(due, func(a, b []*claim) int { return a[0].writeAt.Compare(b[0].writeAt) })
 	for _, write := range due {
 		if at := p.admit(now, write[0]); at.After(now) {
-			wake = sooner(wake, at)
+			wake = when.Sooner(wake, at)
 		} else {
 			writes = append(writes, write)
 		}
@@ -90,19 +92,4 @@ func (c *claim) batch() string {
 		return ""
 	}
 	return c.traits.Batch
-}
-
-// sooner takes the zero time for never.
-func sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 // giveUpAfter is how many times a cloud's patience a call may take. A call that
@@ -42,7 +44,7 @@ func (e *Engine) startWrites(now time.Time) (wake time.Time) {
 				e.step(c.session, Event{At: now, Kind: WriteFailed, Action: c.action, Err: errUnanswered})
 			}
 			c.sent(now, k, cloud.Patience())
-			wake = sooner(wake, c.writeAt)
+			wake = when.Sooner(wake, c.writeAt)
 			e.step(c.session, Event{At: now, Kind: Sent, Action: c.action, Try: c.tries})
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 const (
@@ -51,12 +53,10 @@ func (j *job) download(ctx context.Context, src source) (*partial, error) {
 		if ctx.Err() != nil || e == nil || e.Code != Unavailable || failures >= src.attempts {
 			return nil, err
 		}
-		wait := max(j.Backoff<<min(failures, 6)/2, e.retryAfter)
+		wait := max(when.Doubled(j.Backoff/2, failures, 32*j.Backoff), e.retryAfter)
 		j.log.Warn("download failed; trying again", "why", e.Text, "in", wait)
-		select {
-		case <-ctx.Done():
+		if !when.Sleep(ctx, wait) {
 			return nil, ctx.Err()
-		case <-time.After(wait):
 		}
 	}
 }

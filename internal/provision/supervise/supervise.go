@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 const (
@@ -46,7 +48,7 @@ type Program struct {
 // ends. The program is killed at the lease's deadline even if this process has
 // been killed or frozen. Run returns once the program has gone.
 func (p Program) Run(ctx context.Context, lease Lease) {
-	for pause := firstPause; ctx.Err() == nil && lease.Check() == nil; pause = min(2*pause, maxPause) {
+	for failures := 0; ctx.Err() == nil && lease.Check() == nil; failures++ {
 		began := time.Now()
 		err := p.once(ctx, lease)
 		if ctx.Err() != nil || lease.Check() != nil {
@@ -54,12 +56,12 @@ func (p Program) Run(ctx context.Context, lease Lease) {
 		}
 		p.Report(err)
 		if time.Since(began) > maxPause {
-			pause = firstPause
+			failures = 0
 		}
 		select {
 		case <-ctx.Done():
 		case <-lease.Context().Done():
-		case <-time.After(pause):
+		case <-time.After(when.Doubled(firstPause, failures, maxPause)):
 		}
 	}
 }

@@ -4,6 +4,7 @@ package aws
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,13 @@ type Config struct {
 	AlwaysAskMetadata bool
 	// Credentials, if set, stands in for the SDK's whole environment, which is then never read.
 	Credentials sdk.CredentialsProvider
+	// Dialer, if set, stands in for the network.
+	Dialer Dialer
+}
+
+// Dialer opens connections, as a *net.Dialer does.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Cloud implements router.Cloud.

@@ -67,7 +67,7 @@ func (c *Cloud) locate(ctx context.Context) (*place, error) {
 	if err != nil {
 		return nil, fmt.Errorf("EC2's endpoint %w; correct AWS_ENDPOINT_URL_EC2 or AWS_ENDPOINT_URL", err)
 	}
-	p.pool = newPool(transport, u, c.connections)
+	p.pool = newPool(transport, u, c.connections, c.config.Dialer)
 	c.place.Store(p)
 	close(c.located)
 	return p, nil

@@ -65,7 +65,7 @@ func (g *gate) Write(p []byte) (int, error) {
 
 // newPool takes only the proxy and the roots from like. The SDK also sets MaxConnsPerHost,
 // under which closing a ClientConn panics.
-func newPool(like *http.Transport, endpoint *url.URL, size int) *pool {
+func newPool(like *http.Transport, endpoint *url.URL, size int, dialer Dialer) *pool {
 	transport := &http.Transport{
 		Proxy: like.Proxy, Protocols: new(http.Protocols), DisableCompression: true,
 		TLSClientConfig: &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(1)},
@@ -74,8 +74,10 @@ func newPool(like *http.Transport, endpoint *url.URL, size int) *pool {
 	if like.TLSClientConfig != nil {
 		transport.TLSClientConfig.RootCAs = like.TLSClientConfig.RootCAs
 	}
-	// Probes keep a NAT's entry, and find a connection that has died before it is needed.
-	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}}
+	if dialer == nil {
+		// Probes keep a NAT's entry, and find a connection that has died before it is needed.
+		dialer = &net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}}
+	}
 	transport.DialContext = func(ctx context.Context, network, address string) (_ net.Conn, err error) {
 		g := ctx.Value(gateKey{}).(*gate)
 		if g.Conn, err = dialer.DialContext(ctx, network, address); err != nil {

@@ -22,6 +22,7 @@ const (
 	InstanceA, InstanceB = "i-0a", "i-0b"
 	InterfaceA           = "eni-0a1"
 	InterfaceB           = "eni-0b1"
+	Stranger             = "eni-0c1" // of a third machine in that subnet
 	Table                = "rtb-01"
 	Allocation           = "eipalloc-01"
 )
@@ -61,6 +62,12 @@ func (r Request) List(name string) (values []string) {
 type Fault struct {
 	Status int
 	Code   string
+}
+
+// Answer writes the fault as EC2 would.
+func (f Fault) Answer(w http.ResponseWriter) {
+	w.WriteHeader(f.Status)
+	fmt.Fprintf(w, "<Response><Errors><Error><Code>%s</Code><Message>The request cannot be carried out.</Message></Error></Errors><RequestID>1</RequestID></Response>", f.Code)
 }
 
 // Faults that EC2 has.
@@ -177,8 +184,7 @@ func (e *EC2) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/xml;charset=UTF-8")
 	if fault != nil {
-		w.WriteHeader(fault.Status)
-		fmt.Fprintf(w, "<Response><Errors><Error><Code>%s</Code><Message>The request cannot be carried out.</Message></Error></Errors><RequestID>1</RequestID></Response>", fault.Code)
+		fault.Answer(w)
 		return
 	}
 	fmt.Fprintf(w, `<%sResponse xmlns="http://ec2.amazonaws.com/doc/2016-11-15/"><requestId>1</requestId>%s</%[1]sResponse>`, call.Action, body)

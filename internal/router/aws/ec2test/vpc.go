@@ -19,6 +19,7 @@ type eni struct {
 var interfaces = []eni{
 	{"eni-0a0", InstanceA, 0, "10.0.1.10"}, {InterfaceA, InstanceA, 1, "10.0.2.10"},
 	{"eni-0b0", InstanceB, 0, "10.0.1.11"}, {InterfaceB, InstanceB, 1, "10.0.2.11"},
+	{Stranger, "i-0c", 1, "10.0.2.12"},
 }
 
 // accepts reports an address of the interface's subnet that no interface has as its primary.
