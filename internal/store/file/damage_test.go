@@ -223,7 +223,12 @@ func TestFaultInUseIsKnownBeforeAWriteAndClears(t *testing.T) {
 // A disk that loses bits changes no time on the file.
 func TestSilentDamageInUseGivesNoWrongRecord(t *testing.T) {
 	good, _ := filled(t)
-	for name, data := range map[string][]byte{"changed": bytes.ReplaceAll(good, []byte("proof"), []byte("spoof")), "zeroed": make([]byte, len(good))} {
+	headers := 2 * os.Getpagesize()
+	for name, data := range map[string][]byte{
+		"changed":     bytes.ReplaceAll(good, []byte("proof"), []byte("spoof")),
+		"zeroed":      append(bytes.Clone(good[:headers]), make([]byte, len(good)-headers)...),
+		"overwritten": bytes.Repeat([]byte("x"), len(good)),
+	} {
 		path := filepath.Join(t.TempDir(), fileName)
 		overwrite(t, path, good)
 		s := open(t, filepath.Dir(path))
@@ -247,5 +252,24 @@ func TestDeletedFileIsToldFromAFirstStart(t *testing.T) {
 		if must(t, s.Close()); i == 1 {
 			must(t, os.Remove(s.path))
 		}
+	}
+}
+
+func TestDamageDuringATransactionEndsIt(t *testing.T) {
+	s := open(t, t.TempDir())
+	err := s.use(t.Context(), func() error {
+		return s.db.Update(func(tx *bolt.Tx) error {
+			must(t, s.contents.apply(tx, nil))
+			// Each page now claims four billion more, which the commit would free one by one.
+			for at := 2 * int64(os.Getpagesize()); at < tx.Size(); at += int64(os.Getpagesize()) {
+				_, err := s.file.WriteAt([]byte{0xF0, 0xFF, 0xFF, 0xF0}, at+12)
+				must(t, err)
+			}
+			return nil
+		})
+	})
+	// Only a survey words it so.
+	if !strings.Contains(fmt.Sprint(err), "is named twice, or is outside the file") || !errors.Is(s.Write(t.Context(), nil), errDamaged) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -16,3 +16,8 @@ func allocate(f *os.File, size int64) error {
 func forgetPages(tx *bolt.Tx) {
 	_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED) // it is only advice
 }
+
+// revoke makes each later read of a mapping fault.
+func revoke(mapping, size uintptr) {
+	_, _, _ = unix.Syscall(unix.SYS_MPROTECT, mapping, size, unix.PROT_NONE) // if it fails, /healthz shows the hang
+}

@@ -12,3 +12,5 @@ import (
 func allocate(*os.File, int64) error { return errors.ErrUnsupported }
 
 func forgetPages(*bolt.Tx) {}
+
+func revoke(_, _ uintptr) {}

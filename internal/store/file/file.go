@@ -26,6 +26,7 @@ const (
 	lockName = "lifeboat.lock"
 	// lockWait covers a predecessor that is just exiting.
 	lockWait = time.Second
+	growStep = 256 << 10
 )
 
 // Store implements store.Store and store.Backend.
@@ -54,7 +55,7 @@ type Store struct {
 // existing file only after reading all of it without fault.
 func Open(dir string) (*Store, error) {
 	s := &Store{path: filepath.Join(dir, fileName)}
-	err := s.explain(s.guard(s.open))
+	err := s.explain(s.open())
 	if err == nil && s.contents.format < format {
 		err = s.Write(context.Background(), nil)
 	}
@@ -92,11 +93,12 @@ func (s *Store) open() (err error) {
 	if s.contents, err = survey(s.file); err != nil {
 		return err
 	}
-	s.db, err = bolt.Open(s.path, 0, &bolt.Options{Timeout: lockWait, OpenFile: func(string, int, os.FileMode) (*os.File, error) { return s.file, nil }})
+	s.db, err = bolt.Open(s.path, 0, &bolt.Options{Timeout: lockWait, InitialMmapSize: mapSize, MaxSize: mapSize / 2,
+		OpenFile: func(string, int, os.FileMode) (*os.File, error) { return s.file, nil }})
 	if err != nil {
 		return err
 	}
-	s.surveyed = time.Now()
+	s.db.AllocSize, s.surveyed = growStep, time.Now()
 	return errors.Join(s.lock.Truncate(1), s.leave())
 }
 
@@ -184,15 +186,7 @@ func (s *Store) list(ctx context.Context, wanted func(kind string) bool) (list [
 func (s *Store) Write(ctx context.Context, changes []store.Record) error {
 	return s.use(ctx, func() error {
 		next := contents{format: format, txID: s.contents.txID + 1, tallies: maps.Clone(s.contents.tallies)}
-		err := s.db.Update(func(tx *bolt.Tx) error {
-			if uint64(tx.ID()) != next.txID {
-				return errRewound
-			}
-			return next.apply(tx, changes)
-		})
-		if errors.Is(err, errDamaged) {
-			return err
-		}
+		err := s.db.Update(func(tx *bolt.Tx) error { return next.apply(tx, changes) })
 		// A write whose last sync failed is in the file all the same.
 		viewErr := s.db.View(func(tx *bolt.Tx) error {
 			if uint64(tx.ID()) == next.txID {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -69,7 +68,10 @@ func (s *Store) look() error {
 	case err != nil:
 		return err
 	case now.Size() == s.left.Size() && now.ModTime().Equal(s.left.ModTime()) && time.Since(s.surveyed) < surveyEvery:
-		return s.found
+		// The file's time hides what was done to it during a write of ours.
+		if m, err := latestMeta(s.file, now.Size()); s.found != nil || err == nil && m.txID == s.contents.txID {
+			return s.found
+		}
 	}
 	c, err := survey(s.file)
 	if _, system := errors.AsType[syscall.Errno](err); system {
@@ -99,18 +101,6 @@ func (s *Store) leave() error {
 		s.left = left
 	}
 	return err
-}
-
-// guard turns the panics and memory faults with which bbolt meets a damaged file into errors.
-func (s *Store) guard(f func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if r := recover(); r != nil {
-			s.wrecked = damage("%v", r)
-			err = s.wrecked
-		}
-	}()
-	return f()
 }
 
 func (s *Store) explain(err error) error {

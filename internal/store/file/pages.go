@@ -60,6 +60,28 @@ func readMeta(f io.ReaderAt, at, size int64) (meta, error) {
 	return meta{int64(u32(b[8:])), u64(b[16:]), u64(b[32:]), u64(b[40:]), u64(b[48:])}, nil
 }
 
+// latestMeta fails unless both are sound, since a damaged one may have been the later.
+func latestMeta(f io.ReaderAt, size int64) (meta, error) {
+	m, err := readMeta(f, 0, size)
+	if err != nil {
+		return m, err
+	}
+	second, err := readMeta(f, m.pageSize, size)
+	if err != nil {
+		return m, err
+	}
+	if second.txID > m.txID {
+		m, second = second, m
+	}
+	if m.txID != second.txID+1 {
+		return m, damage("its headers are of different files")
+	}
+	if m.pages > uint64(size/m.pageSize) {
+		return m, damage("cut short at %d of %d bytes", size, m.pages*uint64(m.pageSize))
+	}
+	return m, nil
+}
+
 // walker reads each page at most once, and so ends whatever the pages point to.
 type walker struct {
 	meta
@@ -70,19 +92,9 @@ type walker struct {
 // walk calls visit with each value, in order, and returns the file's latest transaction.
 // It fails unless every page is either free or in one place in a sound tree.
 func walk(f io.ReaderAt, size int64, visit func(bucket, key, value []byte)) (meta, error) {
-	m, err := readMeta(f, 0, size)
+	m, err := latestMeta(f, size)
 	if err != nil {
 		return m, err
-	}
-	second, err := readMeta(f, m.pageSize, size)
-	if err != nil {
-		return m, err
-	}
-	if second.txID > m.txID {
-		m = second
-	}
-	if m.pages > uint64(size/m.pageSize) {
-		return m, damage("cut short at %d of %d bytes", size, m.pages*uint64(m.pageSize))
 	}
 	w := walker{m, f, make([]bool, m.pages)}
 	if err := w.claimFree(); err != nil {
