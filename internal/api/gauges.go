@@ -35,6 +35,9 @@ var (
 	gaugeHostPause = gauge("host_paused", "1 for each host that is paused by name.", "host")
 	gaugeServers   = gauge("servers", "Servers of open incidents.", "status")
 
+	gaugeHostReasons   = gauge("hosts_by_reason", "Hosts that are not healthy, by why.", "state", "code")
+	gaugeServerReasons = gauge("servers_by_reason", "Servers of open incidents that ran when their host failed, by why they have their status.", "status", "code")
+
 	gaugeConditions    = gauge("hosts_in_condition", "Hosts that take no servers, by why.", "condition")
 	gaugeHostCondition = gauge("host_condition", "1 for the condition that a host is in, if any.", "host", "condition")
 	gaugeHostDomain    = gauge("host_domain", "1 for a host's fault domain, if it has one.", "host", "domain")
@@ -73,6 +76,7 @@ func (c statusCollector) Collect(ch chan<- prometheus.Metric) {
 	if s != nil {
 		out.overall(s)
 		out.hosts(s.Hosts)
+		out.reasons(s.Hosts)
 		out.plannedWork(s)
 	}
 }
@@ -180,6 +184,28 @@ func (out samples) hosts(hosts []compute.HostStatus) {
 	counted(out, gaugeHosts, compute.HostStates, states)
 	counted(out, gaugeConditions, compute.Conditions, conditions)
 	counted(out, gaugeServers, serverStatuses, servers)
+}
+
+// reasons has a series for each code, and none for each host or server.
+func (out samples) reasons(hosts []compute.HostStatus) {
+	type series struct {
+		gauge       *prometheus.Desc
+		state, code string
+	}
+	counts := map[series]float64{}
+	for _, h := range hosts {
+		if !h.Why.IsZero() {
+			counts[series{gaugeHostReasons, string(h.State), h.Why.Code}]++
+		}
+		for _, m := range h.Servers {
+			if m.WasRunning {
+				counts[series{gaugeServerReasons, string(m.Status), m.Reason.Code}]++
+			}
+		}
+	}
+	for s, n := range counts {
+		out.value(s.gauge, n, s.state, s.code)
+	}
 }
 
 func (out samples) plannedWork(s *compute.Status) {

@@ -156,3 +156,13 @@ func TestHungLoopDoesNotHangAScrape(t *testing.T) {
 		wantSamples(t, s, "status_up 1")
 	})
 }
+
+func TestReasonsAreCountedByCode(t *testing.T) {
+	down := move.Move{Status: move.Left, WasRunning: true, Reason: reason.Reason{Code: "local-disk"}}
+	off := move.Move{Status: move.Left, Reason: down.Reason}
+	host := compute.HostStatus{Name: "c1", State: "rejoining", Why: reason.Reason{Code: "wrong-bmc"}, Servers: []move.Move{down, off}}
+	twin := host
+	twin.Name = "c2"
+	wantSamples(t, monitor(t, &apitest.Compute{View: compute.Status{Hosts: []compute.HostStatus{host, twin}}}, api.NewMetrics()),
+		`hosts_by_reason{code="wrong-bmc",state="rejoining"} 2`, `servers_by_reason{code="local-disk",status="left"} 2`)
+}
