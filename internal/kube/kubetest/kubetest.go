@@ -56,13 +56,14 @@ func Start(t testing.TB) *Cluster {
 	must(t, err)
 	write(t, c.dir, "key", pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
 	write(t, c.dir, "tokens", []byte(c.Admin.Token+",admin,1,system:masters\n"))
+	write(t, c.dir, "audit-policy", []byte(auditPolicy))
 
 	clients := "http://" + etcdtest.Start(t, 1, "http")[0].Address
 	c.run(t, "kube-apiserver", "--etcd-servers="+clients, "--bind-address=127.0.0.1", "--secure-port="+c.Port,
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--cert-dir=certs",
 		"--service-cluster-ip-range=10.0.0.0/24", "--service-account-issuer=https://test.invalid",
 		"--service-account-key-file=key", "--service-account-signing-key-file=key",
-		"--token-auth-file=tokens", "--authorization-mode=RBAC")
+		"--token-auth-file=tokens", "--authorization-mode=RBAC", "--audit-policy-file=audit-policy", "--audit-log-path="+auditLog)
 	c.Await(t, "readiness", func() bool {
 		ca, _ := os.ReadFile(c.Admin.CAFile) // the server writes it as it starts
 		roots := x509.NewCertPool()
@@ -111,8 +112,7 @@ func (c *Cluster) Namespace(t testing.TB, name string) {
 	c.Do(t, http.MethodPost, "/api/v1/namespaces", fmt.Sprintf(`{"metadata":{"name":%q}}`, name))
 }
 
-// Account creates a service account that may do only what the rules allow in its
-// namespace. Its TokenFile and CAFile share a folder, laid out as in a pod.
+// Account creates a service account that may do only what the rules allow in its namespace, and logs it in.
 func (c *Cluster) Account(t testing.TB, namespace, name string, rules ...Rule) kube.Config {
 	t.Helper()
 	accounts, rbac := "/api/v1/namespaces/"+namespace+"/serviceaccounts", "/apis/rbac.authorization.k8s.io/v1/namespaces/"+namespace
@@ -123,16 +123,28 @@ func (c *Cluster) Account(t testing.TB, namespace, name string, rules ...Rule) k
 			role, r.Group, r.Resource, strings.Join(r.Verbs, `","`)))
 		c.Do(t, http.MethodPost, rbac+"/rolebindings", fmt.Sprintf(`{"metadata":{"name":%q},"roleRef":{"kind":"Role","name":%[1]q},
 			"subjects":[{"kind":"ServiceAccount","name":%q,"namespace":%q}]}`, role, name, namespace))
-		c.Await(t, "role "+role, func() bool {
-			var review struct{ Status struct{ Allowed bool } }
-			must(t, json.Unmarshal(c.Do(t, http.MethodPost, "/apis/authorization.k8s.io/v1/subjectaccessreviews", fmt.Sprintf(
-				`{"spec":{"user":"system:serviceaccount:%s:%s","resourceAttributes":{"namespace":%[1]q,"group":%[3]q,"resource":%q,"verb":%q}}}`,
-				namespace, name, r.Group, r.Resource, r.Verbs[0])), &review))
-			return review.Status.Allowed
-		})
+		c.AwaitRight(t, namespace, name, Request{Namespace: namespace, Group: r.Group, Resource: r.Resource, Verb: r.Verbs[0]})
 	}
+	return c.Login(t, namespace, name)
+}
+
+// AwaitRight waits until the authorizer, which works from a cache, lets a service account make a request.
+func (c *Cluster) AwaitRight(t testing.TB, namespace, account string, r Request) {
+	t.Helper()
+	c.Await(t, fmt.Sprint("the right ", r), func() bool {
+		var review struct{ Status struct{ Allowed bool } }
+		must(t, json.Unmarshal(c.Do(t, http.MethodPost, "/apis/authorization.k8s.io/v1/subjectaccessreviews", fmt.Sprintf(
+			`{"spec":{"user":%q,"resourceAttributes":{"namespace":%q,"group":%q,"resource":%q,"name":%q,"verb":%q}}}`,
+			userName(namespace, account), r.Namespace, r.Group, r.Resource, r.Name, r.Verb)), &review))
+		return review.Status.Allowed
+	})
+}
+
+// Login issues a token for a service account. Its TokenFile and CAFile share a folder, laid out as in a pod.
+func (c *Cluster) Login(t testing.TB, namespace, name string) kube.Config {
+	t.Helper()
 	var issued struct{ Status struct{ Token string } }
-	must(t, json.Unmarshal(c.Do(t, http.MethodPost, accounts+"/"+name+"/token", `{"spec":{}}`), &issued))
+	must(t, json.Unmarshal(c.Do(t, http.MethodPost, "/api/v1/namespaces/"+namespace+"/serviceaccounts/"+name+"/token", `{"spec":{}}`), &issued))
 	ca, err := os.ReadFile(c.Admin.CAFile)
 	must(t, err)
 	dir := t.TempDir()
