@@ -10,6 +10,7 @@ import (
 
 	"lifeboat/internal/lease"
 	"lifeboat/internal/store"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -76,10 +77,7 @@ func (l *Log) Run(ctx context.Context) {
 			l.log.Warn("cannot store the audit log; its entries wait in memory", "error", err)
 			pause = retryPause
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		when.Sleep(ctx, pause)
 		if len(l.pending()) == 0 {
 			select {
 			case <-l.wake:

@@ -188,6 +188,16 @@ func newestFirst[T any](ctx context.Context, s store.Store, open, closed string)
 	return all, nil
 }
 
+// JobOf returns the job that a write stores, if it stores one.
+func JobOf(r store.Record) (j maintenance.Job, isJob bool) {
+	if r.Kind != kindJob && r.Kind != kindPastJob {
+		return j, false
+	}
+	var e envelope[maintenance.Job]
+	err := json.Unmarshal(r.Value, &e) // fails for a deletion
+	return e.Data, err == nil
+}
+
 // Incidents returns the open incidents and the history, newest first.
 func (c *Controller) Incidents(ctx context.Context) ([]recovery.Incident, error) {
 	return newestFirst[recovery.Incident](ctx, c.store, kindIncident, kindHistory)

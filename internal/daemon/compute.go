@@ -94,15 +94,13 @@ func (r *computeRole) lead(ctx context.Context, records store.Store, check func(
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	o := r.options
-	writes := &jobWrites{Store: records}
-	o.Settings, o.Store = r.adapters.settings, writes
+	o.Settings, o.Store = r.adapters.settings, &jobWrites{Store: records, notifier: r.notifier, since: time.Now(), told: map[string]bool{}}
 	l = &leader{role: r, ctx: permit.With(ctx, check), check: check}
 	if l.Controller, err = compute.New(l.ctx, o); err != nil {
 		return nil, err
 	}
 	l.more = slices.Concat(l.checkRoutes(), l.rehearseRoutes(), api.FenceTestRoutes(l))
 	l.routes, l.gauges = api.ComputeRoutes(l, l.more...), api.Gauges(l)
-	go l.announceJobs(r.notifier, time.Now(), writes)
 	r.leader.Store(l)
 	return l, nil
 }

@@ -13,6 +13,7 @@ import (
 	"lifeboat/internal/reason"
 	"lifeboat/internal/store"
 	"lifeboat/internal/store/file"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -31,10 +32,8 @@ func openStore(ctx context.Context, c config.Config, log *slog.Logger) (store.Ba
 		if first {
 			log.Error("cannot start until the disk has room", "code", "disk-full", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !when.Sleep(ctx, inspectEvery) {
 			return nil, err
-		case <-time.After(inspectEvery):
 		}
 	}
 }
@@ -57,14 +56,10 @@ func watchDisk(ctx context.Context, s *file.Store, log *slog.Logger, held bool) 
 }
 
 func (w *diskWatch) Run(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(inspectEvery):
-			w.inspect(ctx)
-		}
+	for when.Sleep(ctx, inspectEvery) {
+		w.inspect(ctx)
 	}
+	return nil
 }
 
 func (w *diskWatch) inspect(ctx context.Context) {

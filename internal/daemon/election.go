@@ -17,6 +17,7 @@ import (
 	"lifeboat/internal/replica"
 	"lifeboat/internal/role"
 	"lifeboat/internal/store"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -152,14 +153,7 @@ func (e *election) awaitUseless(l *leader) error {
 }
 
 // pause waits a moment, and reports whether ctx still runs.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(lookEvery):
-		return true
-	}
-}
+func pause(ctx context.Context) bool { return when.Sleep(ctx, lookEvery) }
 
 func (e *election) logChanges(ctx context.Context) {
 	var followed uint64

@@ -2,14 +2,12 @@ package daemon
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"lifeboat/internal/compute"
 	"lifeboat/internal/config"
 	"lifeboat/internal/notify"
 	"lifeboat/internal/store"
@@ -57,32 +55,30 @@ func (h herald) Run(ctx context.Context) error {
 	return nil
 }
 
-// jobWrites notices that a job's record has changed, so that the jobs are read only then.
+// jobWrites tells webhooks of a job once its start or its end is stored.
 type jobWrites struct {
 	store.Store
-	changed atomic.Bool
+	notifier *notify.Notifier
+	// since is when this leader began. An earlier start was its predecessor's to tell.
+	since time.Time
+	told  map[string]bool // the open jobs; only the loop writes
 }
 
 func (s *jobWrites) Write(ctx context.Context, changes []store.Record) error {
-	err := s.Store.Write(ctx, changes)
-	if slices.ContainsFunc(changes, func(r store.Record) bool { return strings.HasPrefix(r.Kind, "compute-job") }) {
-		s.changed.Store(true)
+	if err := s.Store.Write(ctx, changes); err != nil {
+		return err
 	}
-	return err
+	for _, r := range changes {
+		j, isJob := compute.JobOf(r)
+		if !isJob {
+			continue
+		}
+		s.notifier.Job(j, !s.told[j.ID] && !j.Opened.Before(s.since))
+		if s.told[j.ID] = true; !j.Closed.IsZero() {
+			delete(s.told, j.ID)
+		}
+	}
+	return nil
 }
 
 func (s *jobWrites) Fault() error { return store.Fault(s.Store) }
-
-// announceJobs runs until the term ends.
-func (l *leader) announceJobs(n *notify.Notifier, since time.Time, writes *jobWrites) {
-	n.Watch(l.ctx, notify.Job, since, func(ctx context.Context) ([]notify.Event, bool, error) {
-		if !writes.changed.Swap(false) {
-			return nil, true, nil
-		}
-		jobs, err := l.Jobs(ctx)
-		if err != nil {
-			writes.changed.Store(true)
-		}
-		return notify.OfJobs(jobs), true, err
-	})
-}

@@ -80,19 +80,18 @@ func change(kind Kind, record, subject, state string, at time.Time, why reason.R
 	return Event{ID: record + "/" + state, Kind: kind, At: at, Record: record, Subject: subject, State: state, Reason: why}
 }
 
-// OfJobs returns the start of each job, and the end of those that have one.
-func OfJobs(jobs []maintenance.Job) (events []Event) {
-	for _, j := range jobs {
-		subject := strings.TrimSpace(string(j.Kind) + " " + j.Subject)
-		events = append(events, change(Job, j.ID, subject, opened, j.Opened, reason.New("started", "started by %s", j.By)))
-		if state := failed; !j.Closed.IsZero() {
-			if j.Done {
-				state = done
-			}
-			events = append(events, change(Job, j.ID, subject, state, j.Closed, j.Why))
-		}
+// Job sends a job's start if that is new, and its end if it has one. It does not block.
+func (n *Notifier) Job(j maintenance.Job, isNew bool) {
+	subject := strings.TrimSpace(string(j.Kind) + " " + j.Subject)
+	if isNew {
+		n.send(change(Job, j.ID, subject, opened, j.Opened, reason.New("started", "started by %s", j.By)))
 	}
-	return events
+	if state := failed; !j.Closed.IsZero() {
+		if j.Done {
+			state = done
+		}
+		n.send(change(Job, j.ID, subject, state, j.Closed, j.Why))
+	}
 }
 
 // OfRole returns the end of each failover or handover, or its start while it is open.

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -189,7 +190,7 @@ func (n *Notifier) next(q *queue) (m message, ok bool) {
 
 // insist tries one message until it is sent or dropped, which keeps the messages in order.
 func (n *Notifier) insist(ctx context.Context, q *queue, m message) (result string) {
-	for backoff := firstBackoff; time.Since(m.queued) < maxAge; backoff = min(2*backoff, mostBackoff) {
+	for failures := 0; time.Since(m.queued) < maxAge; failures++ {
 		n.mu.Lock()
 		hook := q.hook
 		n.mu.Unlock()
@@ -204,10 +205,7 @@ func (n *Notifier) insist(ctx context.Context, q *queue, m message) (result stri
 		if !again {
 			break
 		}
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done():
-		}
+		when.Sleep(ctx, when.Doubled(firstBackoff, failures, mostBackoff))
 	}
 	n.log.Warn("a notification was dropped", "webhook", q.name, "event", m.id)
 	return "dropped"

@@ -20,10 +20,10 @@ import (
 	"time"
 
 	"lifeboat/internal/compute"
-	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/role"
 )
 
 // receivers answer with the status that their URL's path names, or never.
@@ -157,18 +157,18 @@ func TestWatchSendsEachChangeOnceAndNoneFromBeforeItsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, since := newReceivers(t, answering("200")), time.Now()
 		at := func(seconds int) time.Time { return since.Add(time.Duration(seconds) * time.Second) }
-		old, inherited := maintenance.Job{ID: "old", Opened: at(-9), Closed: at(-8)}, maintenance.Job{ID: "inherited", Opened: at(-5)}
-		ended, brief := inherited, maintenance.Job{ID: "brief", Opened: at(2), Closed: at(3), Done: true}
+		old, inherited := role.Incident{ID: "old", Opened: at(-9), Closed: at(-8)}, role.Incident{ID: "inherited", Opened: at(-5)}
+		ended, brief := inherited, role.Incident{ID: "brief", Opened: at(2), Closed: at(3)}
 		ended.Closed = at(4)
-		others := maintenance.Job{ID: "others", Opened: at(5)}
-		looks := [][]maintenance.Job{{inherited, old}, {brief, ended, old}, nil, {others, brief, ended}, {others, brief, ended}}
-		go r.Watch(t.Context(), Job, since, func(context.Context) (events []Event, own bool, err error) {
+		others := role.Incident{ID: "others", Opened: at(5)}
+		looks := [][]role.Incident{{inherited, old}, {brief, ended, old}, nil, {others, brief, ended}, {others, brief, ended}}
+		go r.Watch(t.Context(), Failover, since, func(context.Context) (events []Event, own bool, err error) {
 			if own = len(looks) != 2; len(looks) > 0 {
-				events, looks = OfJobs(looks[0]), looks[1:]
+				events, looks = OfRole(Failover, looks[0]), looks[1:]
 			}
 			return events, own, nil
 		})
-		if got := r.after(time.Minute); !slices.Equal(got, []string{"brief opened", "brief done", "inherited failed"}) {
+		if got := r.after(time.Minute); !slices.Equal(got, []string{"brief closed", "inherited closed"}) {
 			t.Errorf("got %q", got)
 		}
 	})

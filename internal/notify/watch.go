@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 // lookEvery paces the watches. What they read is never on the path of a recovery or a failover.
@@ -15,12 +17,7 @@ type Look func(context.Context) (events []Event, own bool, err error)
 // Watch sends the events from since onwards, each once, until ctx ends. It looks only while a webhook wants the kind.
 func (n *Notifier) Watch(ctx context.Context, kind Kind, since time.Time, look Look) {
 	seen := map[string]bool{}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(lookEvery):
-		}
+	for when.Sleep(ctx, lookEvery) {
 		if !n.wants(kind) {
 			since = time.Now()
 			continue
