@@ -20,11 +20,11 @@ func Check(ctx context.Context, o Options) (problems []reason.Reason) {
 			problems = append(problems, withRemedy(code, err))
 		}
 	}
-	a, err := n.locate()
+	err := n.locate()
 	if err == nil {
 		// dnsmasq is given the interface's name.
 		add("program", n.Vet(ctx, o.Settings))
-		err = a.Link.Up()
+		err = n.Carrier()
 	}
 	add("interface", err)
 	if err := writable(ctx, o.Settings.SharedDir, o.Settings.Lease); err != nil {

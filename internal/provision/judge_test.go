@@ -7,6 +7,9 @@ import (
 	"lifeboat/internal/when"
 )
 
+// noGateWait is how much longer than its lease a node without nftables may answer.
+const noGateWait = 3 * time.Second
+
 // verdicts is what the judge remembers of the network.
 type verdicts struct {
 	tallied time.Time
@@ -80,7 +83,7 @@ func (p *process) judgeHold(deadline time.Time) {
 		return // it woke too late, and tally judges what comes of that
 	}
 	// A probe, or a release that stands in for one, may be this old.
-	if stale := 3*p.settings.Lease + 2*linger(false); p.strangers > 0 && time.Since(p.strangerAlone) > stale {
+	if stale := 3*p.settings.Lease + 2*noGateWait; p.strangers > 0 && time.Since(p.strangerAlone) > stale {
 		p.Fail("%s takes the address from a stranger", p.name)
 	}
 	if i := slices.IndexFunc(p.boxes, func(b *box) bool { return b != p.box && b.dirty }); i >= 0 && p.settings.FencePrevious {
@@ -103,7 +106,7 @@ func (l *lan) judgeRecovery() {
 	// A node that gave way stands back, a lease runs out, a fence is tried again, and a fenced node boots.
 	var limit time.Time
 	l.Do(func() {
-		limit = when.Later(time.Now(), l.landing).Add(4*lease + 2*(linger(false)+fenceGrace) + retryFence + fencedFor)
+		limit = when.Later(time.Now(), l.landing).Add(4*lease + 2*(noGateWait+fenceGrace) + retryFence + fencedFor)
 	})
 	for calm, done := time.Now(), false; !done; {
 		time.Sleep(lease / 2)

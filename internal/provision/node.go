@@ -58,7 +58,7 @@ func openNode(ctx context.Context, o Options) (*node, error) {
 type SettingsError struct{ error }
 
 func (n *node) suits(ctx context.Context) error {
-	_, err := n.locate()
+	err := n.locate()
 	switch p, known := errors.AsType[problem](err); {
 	case err == nil:
 		err = n.Vet(ctx, n.settings)
@@ -153,25 +153,25 @@ func (n *node) Describe() (link string, gated bool) {
 }
 
 // locate finds the interface afresh, as it may have been made anew, unless the address is on it.
-func (n *node) locate() (*address.Address, error) {
+func (n *node) locate() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.held {
-		return n.address, nil
+		return nil
 	}
 	link, err := address.Find(n.settings.Interface, n.settings.MACs)
 	if err != nil {
-		return nil, problem{withRemedy("interface", err)}
+		return problem{withRemedy("interface", err)}
 	}
 	a := address.On(link, n.settings.Address)
 	if err := a.CheckNetwork(); err != nil && !n.settings.OtherSubnets {
-		return nil, problem{reason.New("interface", "%v", err).Fix("name the interface on the provisioning network, or set provision.other_subnets if this is it")}
+		return problem{reason.New("interface", "%v", err).Fix("name the interface on the provisioning network, or set provision.other_subnets if this is it")}
 	}
 	if err := a.CheckLocal(); err != nil {
-		return nil, problem{withRemedy(codeInUse, err)}
+		return problem{withRemedy(codeInUse, err)}
 	}
 	n.address = a
-	return a, nil
+	return nil
 }
 
 func (n *node) Carrier() error {
@@ -182,7 +182,7 @@ func (n *node) Carrier() error {
 }
 
 func (n *node) Fit() error {
-	_, err := n.locate()
+	err := n.locate()
 	if err == nil {
 		err = n.Carrier()
 	}

@@ -31,12 +31,12 @@ func tell(r *rand.Rand) string {
 			lines = append(lines, setting)
 		}
 	}
+	verbs := timed.Theme(r, "kill", "kill", "freeze", "freeze", "stop", "stop", "reboot", "reload", "cut", "refuse", "deaf", "slow", "late",
+		"readonly", "mount", "unplug", "unplug", "dnsmasq", "kernel", "flush", "bmc", "stranger")
 	var at time.Duration
 	for range 2 + r.IntN(9) {
 		at += timed.Span(r, 3*lease)
-		a := timed.Act{At: at, Who: timed.Pick(r, append([]string{"holder", "holder", "holder", "others", "all"}, nodes...)...), For: timed.Span(r, 8*lease), Verb: timed.Pick(r,
-			"kill", "kill", "freeze", "freeze", "stop", "stop", "reboot", "reload", "cut", "refuse", "deaf", "slow", "late",
-			"readonly", "mount", "unplug", "dnsmasq", "kernel", "flush", "bmc", "stranger")}
+		a := timed.Act{At: at, Who: timed.Pick(r, append([]string{"holder", "holder", "holder", "others", "all"}, nodes...)...), For: timed.Span(r, 8*lease), Verb: timed.Pick(r, verbs...)}
 		switch a.Verb {
 		case "kill", "freeze":
 			a.How = timed.Pick(r, "", timed.Pick(r, calls...))

@@ -25,7 +25,11 @@ type Traits struct {
 	Quota string
 }
 
-// Cloud moves things. It is safe for concurrent use, and does not retry a call that failed.
+// Cloud moves things. It is safe for concurrent use, and does not retry a call that failed:
+// the engine does the batching, retries, checks and records.
+//
+// Package neutron is the short example of a new cloud. Name its actions in
+// config/router_actions.go and router_marshal.go, and build it in daemon/router.go.
 type Cloud interface {
 	// Write moves actions, which are one action or share a Batch. It is safe to repeat, also
 	// while an earlier one runs, and starts no request once ctx has ended. Nil means accepted.

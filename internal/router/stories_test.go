@@ -32,12 +32,12 @@ func tell(r *rand.Rand) string {
 	if r.IntN(2) == 0 {
 		lines = append(lines, fmt.Sprint("lag ", timed.Span(r, 3*time.Second)))
 	}
+	verbs := timed.Theme(r, "both", "cut", "delay", "repeat", "contest", "steal", "kill", "reload", "reload",
+		"fail", "reject", "throttle", "hang", "mute", "late", "slow", "dial")
 	var at time.Duration
 	for range 2 + r.IntN(14) {
 		at += timed.Span(r, 6*time.Second)
-		a := timed.Act{At: at, Who: timed.Pick(r, "r1", "r2"), For: timed.Span(r, 20*time.Second), Verb: timed.Pick(r,
-			"master", "master", "master", "master", "master", "master", "both", "cut", "delay", "repeat", "contest", "steal", "kill", "reload", "reload",
-			"fail", "reject", "throttle", "hang", "mute", "late", "slow", "dial")}
+		a := timed.Act{At: at, Who: timed.Pick(r, "r1", "r2"), For: timed.Span(r, 20*time.Second), Verb: timed.Pick(r, "master", timed.Pick(r, verbs...), timed.Pick(r, verbs...))}
 		switch a.Verb {
 		case "master":
 			a.How, a.For = timed.Pick(r, "s1", "s2", ""), 0

@@ -160,6 +160,18 @@ func Replay(t *testing.T, play func(story string) []string) {
 // Pick returns one of the choices.
 func Pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
+// Theme returns all the verbs or, for every other story, just a few, which then meet each other often.
+func Theme(r *rand.Rand, verbs ...string) []string {
+	if r.IntN(2) == 0 {
+		return verbs
+	}
+	few := make([]string, 2+r.IntN(3))
+	for i := range few {
+		few[i] = Pick(r, verbs...)
+	}
+	return few
+}
+
 // Span returns up to most, in milliseconds. Short spans are as likely as long ones, since races hide in them.
 func Span(r *rand.Rand, most time.Duration) time.Duration {
 	return time.Duration(1+r.Int64N(most.Milliseconds()/Pick[int64](r, 1, 1, 4, 20, 100)+1)) * time.Millisecond
