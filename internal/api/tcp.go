@@ -5,12 +5,7 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
-
-// maxConnections keeps strangers from using up the descriptors that a fence needs.
-const maxConnections = 256
 
 // ListenTCP listens with TLS if certificate is not nil. That is asked at each handshake, so a reload can renew it.
 func ListenTCP(address string, certificate func() *tls.Certificate) (net.Listener, error) {
@@ -18,7 +13,7 @@ func ListenTCP(address string, certificate func() *tls.Certificate) (net.Listene
 	if err != nil {
 		return nil, err
 	}
-	l = netutil.LimitListener(l, maxConnections)
+	l = &limitedListener{Listener: l}
 	if certificate == nil {
 		return l, nil
 	}
@@ -31,5 +26,6 @@ func ListenTCP(address string, certificate func() *tls.Certificate) (net.Listene
 func NewTCPServer(routes http.Handler) *http.Server {
 	s := newHTTPServer(routes)
 	s.ReadTimeout = 30 * time.Second
+	s.ConnContext = withConnection
 	return s
 }

@@ -52,6 +52,9 @@ func (g *Gate) Identify(ctx context.Context, token string) (openstack.Caller, er
 		return openstack.Caller{}, ErrBusy
 	}
 	caller, err := g.validate(ctx, token)
+	if err == nil && caller.Admin {
+		vouch(ctx)
+	}
 	if err == nil || errors.Is(err, openstack.ErrBadToken) {
 		return caller, err
 	}

@@ -86,6 +86,7 @@ func (f Front) identify(r *http.Request) (caller, error) {
 	}
 	text := cmp.Or(bearer, r.Header.Get(keystoneHeader))
 	if holder, ok := f.Tokens().holder(text); ok {
+		vouch(r.Context())
 		return caller{Identity: holder}, nil
 	}
 	user, err := f.Gate.Identify(r.Context(), text)
