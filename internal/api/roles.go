@@ -75,7 +75,7 @@ func (r Roles) status(ctx context.Context) (s Status, err error) {
 		r.Daemon(&s)
 	}
 	if r.Compute != nil {
-		s.Compute, err = pointer(NewLocalClient(r.Compute).ComputeStatus(ctx))
+		s.Compute, err = pointer(byHand(ctx, NewLocalClient(r.Compute).ComputeStatus))
 		if err != nil && s.Replica == nil {
 			return s, err
 		}
@@ -117,7 +117,7 @@ func (r Roles) incidents(ctx context.Context, limit string) (Incidents, error) {
 	var all Incidents
 	var errs [3]error
 	if r.Compute != nil {
-		all.Compute, errs[0] = NewLocalClient(r.Compute).ComputeIncidents(ctx)
+		all.Compute, errs[0] = byHand(ctx, NewLocalClient(r.Compute).ComputeIncidents)
 	}
 	if r.Router != nil {
 		all.Router, errs[1] = r.Router.Incidents(ctx)
@@ -133,6 +133,19 @@ func (r Roles) incidents(ctx context.Context, limit string) (Incidents, error) {
 // NewLocalClient returns a client that calls routes in this process. Give its calls a context from WithCaller.
 func NewLocalClient(routes http.Handler) *Client {
 	return &Client{where: "this process", http: &http.Client{Transport: localTransport{routes}}}
+}
+
+type handKey[T any] struct{}
+
+// byHand makes a local call, and takes its answer as it is if this process gives it: for a large cloud, JSON
+// would be most of the work. A leader elsewhere answers as usual. The caller must not change what it gets.
+func byHand[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
+	var handed *T
+	decoded, err := call(context.WithValue(ctx, handKey[T]{}, &handed))
+	if handed != nil {
+		return *handed, err
+	}
+	return decoded, err
 }
 
 type localTransport struct{ routes http.Handler }

@@ -116,6 +116,11 @@ func answer[Out any](w http.ResponseWriter, r *http.Request, wait time.Duration,
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
 	out, err := f(ctx)
+	if hand, ok := ctx.Value(handKey[Out]{}).(**Out); ok && err == nil {
+		*hand = &out
+		_, _ = io.WriteString(w, "null") // into memory
+		return
+	}
 	if err == nil {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(out) // fails only if the client has left
