@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"lifeboat/internal/fence"
-	"lifeboat/internal/fence/dial"
 	"lifeboat/internal/permit"
 )
 
@@ -34,8 +33,8 @@ type Config struct {
 	// in /redfish/v1/Systems/ID.
 	Address            string
 	Username, Password string
-	System             string // may be empty if the BMC has only one
-	TLS                *tls.Config
+	System             string            // may be empty if the BMC has only one
+	TLS                *tls.Config       // must not change afterwards
 	Transport          http.RoundTripper // replaces the network, and TLS with it
 }
 
@@ -55,13 +54,7 @@ func New(cfg Config) (*Device, error) {
 	}
 	transport := cfg.Transport
 	if transport == nil {
-		transport = &http.Transport{ // with no proxy, whatever the environment says
-			DialContext:            dial.New(connectTimeout).DialContext,
-			TLSClientConfig:        cfg.TLS.Clone(),
-			TLSHandshakeTimeout:    requestTimeout,
-			IdleConnTimeout:        idleTimeout,
-			MaxResponseHeaderBytes: maxHeader,
-		}
+		transport = sharedTransport(cfg.TLS)
 	}
 	d.client = &http.Client{
 		Transport:     permit.Transport{Next: transport},
