@@ -161,17 +161,15 @@ func field[T any](ctx context.Context, c *Client, r request, key string) (T, err
 
 // page returns the member called key, and the marker of the next page if there is one.
 func page[T any](ctx context.Context, c *Client, r request, key string) (value T, next string, err error) {
-	var reply map[string]json.RawMessage
-	if err := c.do(ctx, r, &reply); err != nil {
+	var reply envelope[T]
+	if err := c.do(ctx, r, reply.under(key)); err != nil {
 		return value, "", err
 	}
-	if raw, ok := reply[key]; ok {
-		err = json.Unmarshal(raw, &value)
-	} else {
+	if reply.Value == nil {
 		err = errNoData
-	}
-	if raw, ok := reply[key+"_links"]; ok && err == nil {
-		next, err = nextMarker(raw)
+	} else {
+		value = *reply.Value
+		next, err = nextMarker(reply.Links)
 	}
 	if err != nil {
 		return value, "", fmt.Errorf("cannot %s: %w", r.what, r.service.garbled(fmt.Errorf("%s: %w", key, err)))
@@ -181,11 +179,7 @@ func page[T any](ctx context.Context, c *Client, r request, key string) (value T
 
 // nextMarker takes only the marker from a link. Behind a proxy the rest is
 // often wrong, and the token must not go to another host.
-func nextMarker(raw json.RawMessage) (string, error) {
-	var links []struct{ Rel, Href string }
-	if err := json.Unmarshal(raw, &links); err != nil {
-		return "", err
-	}
+func nextMarker(links []pageLink) (string, error) {
 	for _, link := range links {
 		if link.Rel != "next" {
 			continue
@@ -211,7 +205,11 @@ func list[T any](ctx context.Context, c *Client, r request, key string, enough f
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, items...)
+		if all == nil && len(items) > 0 {
+			all = items
+		} else {
+			all = append(all, items...)
+		}
 		if next == "" || len(items) == 0 || (enough != nil && enough(items)) {
 			return all, nil
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"lifeboat/internal/compute/inventory"
@@ -39,6 +40,7 @@ func (c *Client) Services(ctx context.Context) (inventory.Services, error) {
 	if err != nil {
 		return services, err
 	}
+	services.Compute = slices.Grow(services.Compute, len(rows))
 	for _, row := range rows {
 		switch {
 		case row.Binary == "nova-compute":

@@ -2,10 +2,10 @@ package openstack
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 )
 
@@ -74,14 +74,14 @@ func (c *Client) serverVersion(ctx context.Context) (string, error) {
 type timestamp struct{ time.Time }
 
 func (t *timestamp) UnmarshalJSON(data []byte) error {
-	var text string
-	if err := json.Unmarshal(data, &text); err != nil || text == "" {
-		return err
+	text := strings.Trim(string(data), `"`)
+	if text == "" || text == "null" {
+		return nil
+	}
+	if _, clock, _ := strings.Cut(text, "T"); !strings.ContainsAny(clock, "Z+-") {
+		text += "Z"
 	}
 	parsed, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		parsed, err = time.Parse("2006-01-02T15:04:05", text)
-	}
 	t.Time = parsed.UTC()
 	return err
 }

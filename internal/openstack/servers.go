@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"time"
 
 	"lifeboat/internal/compute/inventory"
@@ -113,7 +114,7 @@ func (c *Client) servers(ctx context.Context, filter url.Values, keep func(serve
 	if err != nil {
 		return nil, err
 	}
-	var servers []inventory.Server
+	servers := slices.Grow([]inventory.Server(nil), len(rows))
 	for _, row := range rows {
 		switch {
 		case row.inDownCell():
