@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,9 +21,11 @@ const (
 	maxBody = 114688 // oslo.middleware's max_request_body_size
 )
 
+var partsByPath = map[string]Part{"identity": Keystone, "compute": NovaAPI, "placement": Placement, "image": Glance}
+
 func partAt(path string) Part {
 	first, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-	return map[string]Part{"identity": Keystone, "compute": NovaAPI, "placement": Placement, "image": Glance}[first]
+	return partsByPath[first]
 }
 
 // object is a JSON envelope, or a document too small to deserve a type.
@@ -34,10 +37,11 @@ type request struct {
 	by      caller
 	version int // the minor part of the microversion
 	body    []byte
+	query   url.Values
 	header  http.Header // of the reply
 }
 
-func (r *request) param(name string) string { return r.URL.Query().Get(name) }
+func (r *request) param(name string) string { return r.query.Get(name) }
 
 func (r *request) origin() string { return pick(r.TLS == nil, "http://", "https://") + r.Host }
 
@@ -92,7 +96,7 @@ func (w *World) serve(rw http.ResponseWriter, raw *http.Request, rt route) {
 		http.Error(rw, "Request is too large.", http.StatusRequestEntityTooLarge)
 		return
 	}
-	r := &request{Request: raw, body: body, header: rw.Header()}
+	r := &request{Request: raw, body: body, query: raw.URL.Query(), header: rw.Header()}
 	part := partAt(raw.URL.Path)
 	delay, lose := w.networkFaults(r)
 	if !w.sleep(delay + w.opt.Latency) {
@@ -119,7 +123,7 @@ func (w *World) serve(rw http.ResponseWriter, raw *http.Request, rt route) {
 // networkFaults uses up the faults that were waiting for an evacuate request.
 func (w *World) networkFaults(r *request) (delay time.Duration, lose bool) {
 	var action struct{ Evacuate json.RawMessage }
-	if r.decode(&action) != nil || action.Evacuate == nil {
+	if len(r.body) == 0 || r.decode(&action) != nil || action.Evacuate == nil {
 		return 0, false
 	}
 	defer w.enter()()

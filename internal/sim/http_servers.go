@@ -79,10 +79,12 @@ func flavorRow(f Flavor) object {
 	}
 }
 
+var tenantProjectID, tenantUserID = uuid("project", TenantName), uuid("user", TenantName)
+
 // serverRow is a map because its keys depend on microversion, role and state.
 func (w *World) serverRow(r *request, s *server) object {
 	row := object{
-		"id": s.id, "tenant_id": uuid("project", TenantName), "user_id": uuid("user", TenantName),
+		"id": s.id, "tenant_id": tenantProjectID, "user_id": tenantUserID,
 		"created": w.novaTime(s.created).Format(time.RFC3339), "flavor": flavorRow(s.spec.Flavor), "image": "",
 		"status": "UNKNOWN", "OS-EXT-STS:power_state": guestMissing,
 	}
@@ -136,11 +138,13 @@ func (w *World) listServers(r *request) (reply, error) {
 		return reply{}, err
 	}
 	// MySQL ignores case, and Nova escapes every "|" for it, even one that already is.
-	name, err := regexp.Compile("(?i)" + strings.ReplaceAll(r.param("name"), "|", `\|`))
-	if err != nil {
-		return reply{}, invalid("name", "It is not a 'regex'")
+	var name *regexp.Regexp
+	if r.param("name") != "" {
+		if name, err = regexp.Compile("(?i)" + strings.ReplaceAll(r.param("name"), "|", `\|`)); err != nil {
+			return reply{}, invalid("name", "It is not a 'regex'")
+		}
 	}
-	named, withDeleted := r.param("name") != "", !since.IsZero() && r.param("deleted") == ""
+	withDeleted := !since.IsZero() && r.param("deleted") == ""
 	since = since.Add(-w.opt.ClockSkew)
 	servers := w.servers
 	if name := r.param("host"); name != "" && r.by.actor != tenant {
@@ -158,7 +162,7 @@ func (w *World) listServers(r *request) (reply, error) {
 	return page(w, r, "servers", reversed(servers), func(s *server) string { return s.id },
 		func(s *server) bool {
 			return shown && !s.updated.Before(since) && pick(s.state == Deleted, withDeleted, !w.cellDown(s.host)) &&
-				(!named || name.MatchString(s.spec.Name))
+				(name == nil || name.MatchString(s.spec.Name))
 		},
 		func(s *server) object { return w.serverRow(r, s) })
 }
