@@ -3,6 +3,8 @@ package placement
 import (
 	"cmp"
 	"maps"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -114,33 +116,66 @@ func classOn(free inventory.Resources, class string) (charged string, counted bo
 type size []amount
 
 type amount struct {
-	class string
-	n     int64
+	class  string
+	column int // in columns, or -1
+	n      int64
+}
+
+// columns are the classes that Host.Index copies.
+var columns = [...]string{memory, vcpu, pcpu, disk}
+
+// Index makes the host quicker to look at. Free must not change afterwards.
+func (h *Host) Index() {
+	if h.indexed = h.Free != nil; h.indexed {
+		for i, class := range columns {
+			h.index[i] = has(h.Free, class)
+		}
+	}
+}
+
+// has returns how much of a class can be asked for. With no estimate, there is no limit.
+func has(free inventory.Resources, class string) int64 {
+	if n, listed := free[class]; listed {
+		return n
+	}
+	if charged, counted := classOn(free, class); counted && free != nil {
+		return free[charged]
+	}
+	return math.MaxInt64
+}
+
+func (h *Host) freeMemory() int64 {
+	if h.indexed {
+		return h.index[0]
+	}
+	return h.Free[memory]
 }
 
 func sizeOf(resources inventory.Resources) size {
 	s := make(size, 0, len(resources))
 	for class, n := range resources {
 		if n > 0 {
-			s = append(s, amount{class, n})
+			s = append(s, amount{class, slices.Index(columns[:], class), n})
 		}
 	}
 	return s
 }
 
-// slots says how many servers of the size fit in what is free, up to most. With no estimate, all do.
-func (s size) slots(free inventory.Resources, most int) int {
+// slots says how many servers of the size fit on a host, up to most.
+func (s size) slots(h *Host, most int) int {
 	n := int64(most)
 	for _, a := range s {
-		has, listed := free[a.class]
-		if !listed {
-			charged, counted := classOn(free, a.class)
-			if !counted || free == nil {
-				continue
-			}
-			has = free[charged]
+		var free int64
+		if h.indexed && a.column >= 0 {
+			free = h.index[a.column]
+		} else {
+			free = has(h.Free, a.class)
 		}
-		n = min(n, max(0, has)/a.n)
+		if free < a.n {
+			return 0
+		} else if n > 1 {
+			n = min(n, free/a.n)
+		}
 	}
 	return int(n)
 }

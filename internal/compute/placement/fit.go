@@ -56,7 +56,7 @@ func (r *Room) Fit(n Need) Fit {
 		away := n.Home != "" && h.Domain != n.Home
 		abroad = abroad || away && h.suits(&n)
 		switch {
-		case !h.offers(&n) || size.slots(h.Free, 1) == 0:
+		case size.slots(h, 1) == 0 || !h.offers(&n):
 		case n.Zone != "" && n.Zone != h.Zone:
 			bar(1, Pin)
 		case away && n.Strict:
@@ -78,15 +78,18 @@ func (r *Room) Fit(n Need) Fit {
 	// A host outside can gain room before Nova chooses, so a rule that Nova does not know always takes a name.
 	must := n.Named || n.Only != "" || n.Within != nil || fit.Doubtful || abroad && n.Strict
 	if abroad && !n.Unbound {
-		home := slices.DeleteFunc(slices.Clone(fitting), func(h *Host) bool {
-			return h.Name != n.Target && (h.Domain != n.Home || slices.Contains(n.Tried, h.Name))
-		})
+		home := fitting[:0] // which leaves fitting whole if it stays empty
+		for _, h := range fitting {
+			if h.Name == n.Target || h.Domain == n.Home && !slices.Contains(n.Tried, h.Name) {
+				home = append(home, h)
+			}
+		}
 		if len(home) > 0 {
 			fitting, must = home, true
 		}
 	}
 	if must || n.Target != "" {
-		if best := r.best(fitting, n); must || best.Name == n.Target && best.slots(n.Resources, 1) > 0 {
+		if best := r.best(fitting, n); must || best.Name == n.Target && size.slots(best, 1) > 0 {
 			fit.Dest = best.Name
 		}
 	}
@@ -113,13 +116,13 @@ func explain(n Need, rule Rule) reason.Reason {
 }
 
 // best prefers a host that still has room, is the target, is new to the server, is not crowded, is alike, is near, and is empty.
-func (r *Room) best(hosts []*Host, n Need) (best Host) {
+func (r *Room) best(hosts []*Host, n Need) (best *Host) {
 	var top [8]int64
 	size := sizeOf(n.Resources)
 	for i, h := range hosts {
 		left := r.left(h)
-		rank := [...]int64{int64(size.slots(left.Free, 1)), one(h.Name == n.Target), one(!slices.Contains(n.Tried, h.Name)),
-			-int64(n.Crowd[h.Name]), one(h.Kind == n.Kind), one(h.Zone == n.Near), left.Free[memory], -int64(len(r.named[h.Name]))}
+		rank := [...]int64{int64(size.slots(left, 1)), one(h.Name == n.Target), one(!slices.Contains(n.Tried, h.Name)),
+			-int64(n.Crowd[h.Name]), one(h.Kind == n.Kind), one(h.Zone == n.Near), left.freeMemory(), -int64(len(r.named[h.Name]))}
 		if i == 0 || slices.Compare(rank[:], top[:]) > 0 {
 			best, top = left, rank
 		}

@@ -22,6 +22,9 @@ type Host struct {
 	Free inventory.Resources
 	// Doubtful hosts have fallen silent, which Nova has not noticed yet.
 	Doubtful bool
+
+	indexed bool
+	index   [len(columns)]int64
 }
 
 // Room is the hosts, and the servers on their way whose room Placement does not show yet.
@@ -53,26 +56,27 @@ func (h *Host) offers(n *Need) bool {
 	return true
 }
 
-func (h *Host) slots(resources inventory.Resources, most int) int {
-	return sizeOf(resources).slots(h.Free, most)
-}
-
 func allows(rule func(string) bool, host string) bool { return rule == nil || rule(host) }
 
 // left returns the host less the claims that name it.
-func (r *Room) left(h *Host) Host {
+func (r *Room) left(h *Host) *Host {
+	claims := r.named[h.Name]
+	if len(claims) == 0 || h.Free == nil {
+		return h
+	}
 	left := *h
-	if claims := r.named[h.Name]; len(claims) > 0 && h.Free != nil {
-		left.Free = maps.Clone(h.Free)
-		for _, n := range claims {
-			for class, amount := range n.Resources {
-				if charged, counted := classOn(h.Free, class); counted {
-					left.Free[charged] -= amount
-				}
+	left.Free = maps.Clone(h.Free)
+	for _, n := range claims {
+		for class, amount := range n.Resources {
+			if charged, counted := classOn(h.Free, class); counted {
+				left.Free[charged] -= amount
 			}
 		}
 	}
-	return left
+	if left.indexed {
+		left.Index()
+	}
+	return &left
 }
 
 // Claim notes a server that is on its way, or is next in line, to dest or, if
@@ -92,7 +96,7 @@ func (r *Room) Take(n Need, dest string) {
 	}
 	i := slices.IndexFunc(r.hosts, func(h Host) bool { return h.Name == dest })
 	r.Claim(n, dest)
-	r.hosts[i] = r.left(&r.hosts[i])
+	r.hosts[i] = *r.left(&r.hosts[i])
 	delete(r.named, dest)
 }
 
@@ -109,8 +113,9 @@ func (r *Room) Ample() bool {
 		return (n.Home == "" || n.Home == h.Domain) && allows(n.Group, h.Name) && allows(n.Within, h.Name)
 	}
 	fits := func(n Need) bool {
+		size := sizeOf(n.Resources)
 		for i := range r.hosts {
-			if h := &r.hosts[i]; allowed(&n, h) && !h.Doubtful && h.suits(&n) && h.slots(n.Resources, 1) > 0 {
+			if h := &r.hosts[i]; size.slots(h, 1) > 0 && !h.Doubtful && allowed(&n, h) && h.suits(&n) {
 				return true
 			}
 		}
@@ -132,29 +137,38 @@ func (r *Room) Ample() bool {
 }
 
 func (r *Room) safe(allowed func(*Need, *Host) bool) bool {
-	slot := inventory.Resources{}
+	largest := inventory.Resources{}
 	for _, n := range r.loose {
 		for class, amount := range n.Resources {
-			slot[class] = max(slot[class], amount)
+			largest[class] = max(largest[class], amount)
 		}
 	}
-	want := len(r.loose)
+	slot, want := sizeOf(largest), len(r.loose)
 	for i := 0; i < len(r.hosts) && len(r.named) > 0; i++ {
 		if h := &r.hosts[i]; len(r.named[h.Name]) > 0 {
 			left := r.left(h)
-			if overdrawn(left.Free, h.Free) || left.slots(slot, want) < want {
+			if overdrawn(left.Free, h.Free) || slot.slots(left, want) < want {
 				return false
 			}
 		}
 	}
 	var slots []int // of the hosts that have been looked at
+	// Most claims of a failed host are open to the same hosts, which are then counted once.
+	type reach struct{ zone, home, only, not string }
+	counted := map[reach]bool{}
 	for _, n := range r.loose {
+		if n.Group == nil && n.Within == nil && len(n.Traits) == 0 {
+			key := reach{n.Zone, n.Home, n.Only, n.Not}
+			if counted[key] {
+				continue
+			}
+			counted[key] = true
+		}
 		open := 0
 		for i := 0; i < len(r.hosts) && open < want; i++ {
 			h := &r.hosts[i]
 			if i == len(slots) {
-				left := r.left(h)
-				slots = append(slots, left.slots(slot, want))
+				slots = append(slots, slot.slots(r.left(h), want))
 			}
 			if slots[i] > 0 && !h.Doubtful && allowed(&n, h) && h.suits(&n) {
 				open += slots[i]
