@@ -79,6 +79,7 @@ type Activity struct {
 // Activity says what the loop is busy with.
 func (c *Controller) Activity(ctx context.Context) (Activity, error) {
 	return ask(ctx, c, func(time.Time) (Activity, error) {
+		c.noNews = true
 		a := Activity{Starting: c.layout == nil && c.polling.err == nil && c.mapping.err == nil, Recovering: c.flying > 0}
 		for _, h := range c.sorted {
 			unread := h.reading.began.IsZero() || h.reading.running() && h.Power.State != fence.On
@@ -180,10 +181,7 @@ func (c *Controller) readBMCs(ctx context.Context, wanted func(*host) bool) {
 // probeAll asks again those that did not answer, since one lost packet is no news.
 func (c *Controller) probeAll(ctx context.Context) {
 	const rounds = 3
-	var probes []*detect.Probe
-	for _, h := range c.sorted {
-		probes = append(probes, h.Probes...)
-	}
+	probes := c.probes
 	for round := 0; round < rounds && len(probes) > 0; round++ {
 		addrs := make([]netip.Addr, len(probes))
 		for i, p := range probes {
@@ -230,10 +228,7 @@ func (o *Outlook) fill(r Reading) {
 	}
 	var room move.Room
 	if !r.Blind {
-		room.Providers = make(map[string]inventory.Provider, len(r.Providers))
-		for _, p := range r.Providers {
-			room.Providers[c.layout.hostOf[p.ID]] = p
-		}
+		room.Providers = byHost(r.Providers, c.layout.hostOf)
 	}
 	o.Destinations = enabled.destinations(&room, nil)
 }

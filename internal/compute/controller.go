@@ -10,10 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/guests"
@@ -25,6 +28,8 @@ import (
 
 const (
 	tickEvery = 250 * time.Millisecond
+	// restPerThousand hosts is the least time between two ticks. It is about four times what they cost.
+	restPerThousand = 3 * time.Millisecond
 	// hungAfter is how long the loop may miss its ticks before it counts as hung.
 	hungAfter = 15 * time.Second
 )
@@ -66,8 +71,10 @@ type Controller struct {
 	ctx         context.Context
 	settings    Settings
 	hosts       map[string]*host
-	sorted      []*host        // those that are not Ironic's, by name
-	evidence    []*detect.Host // those of sorted whose hypervisor is known
+	sorted      []*host         // those that are not Ironic's, by name
+	evidence    []*detect.Host  // those of sorted whose hypervisor is known
+	probes      []*detect.Probe // those of sorted; replaced, never changed, as is probed
+	probed      []netip.Addr    // their addresses
 	topology    *topology
 	layout      *layout
 	pauses      map[string]Pause
@@ -90,9 +97,13 @@ type Controller struct {
 	pollCost                                  time.Duration // of the last poll that was answered
 	schedulersUp                              int
 	remap                                     bool // a host has appeared that the topology lacks
+	unlisted                                  bool // the last poll left a host out
 	urgent                                    bool // a verdict waits for the next poll
 	routineReads, routineSurveys, routineAsks int
+	readRate                                  *rate.Limiter
 
+	// noNews is set by a function from the inbox that has changed nothing which cannot wait for the next regular tick.
+	noNews   bool
 	tasks    int // under way
 	stepping []chan struct{}
 
@@ -118,7 +129,7 @@ var errStopping = errors.New("the daemon is stopping")
 func New(ctx context.Context, o Options) (*Controller, error) {
 	c := &Controller{
 		store: o.Store, self: o.Self, dryRun: o.DryRun, log: o.Log, notify: o.Notify, polled: o.Polled, settings: o.Settings,
-		inbox: make(chan func(), 256), done: make(chan struct{}),
+		inbox: make(chan func(), 256), done: make(chan struct{}), readRate: rate.NewLimiter(idleReadRate, idleReadRate/2),
 		hosts: map[string]*host{}, pauses: map[string]Pause{}, claimed: map[string]bool{}, clock: o.Clock,
 		displaced: map[string]maintenance.Displaced{}, upkeep: upkeep{healed: map[string]time.Time{}}, overrides: overrides{groups: map[string]*groupState{}},
 		watch: watch{seen: map[string]time.Time{}, pending: map[string]changed{}, crashes: map[string]guests.Crash{}},
@@ -151,17 +162,40 @@ func (c *Controller) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		c.tick(c.now())
 		c.endStep()
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		case f := <-c.inbox:
-			f()
-		}
+		c.awaitNews(ctx, ticker.C)
 		// One tick serves everything that has arrived.
 		for range len(c.inbox) {
 			(<-c.inbox)()
 		}
 		c.awaitTasks(ctx)
+	}
+}
+
+// awaitNews serves the inbox until a tick is due. A tick looks at every host, so in a large cloud news is gathered for a moment.
+func (c *Controller) awaitNews(ctx context.Context, ticks <-chan time.Time) {
+	var gathered <-chan time.Time
+	rest := time.Duration(len(c.sorted)/1000) * restPerThousand
+	for ticked := c.now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			return
+		case <-gathered:
+			return
+		case f := <-c.inbox:
+			c.noNews = false
+			f()
+			switch left := rest - c.now().Sub(ticked); {
+			case c.clock != nil:
+				return
+			case c.noNews || gathered != nil:
+			case left <= 0:
+				return
+			default:
+				gathered = time.After(left)
+			}
+		}
 	}
 }
 

@@ -54,19 +54,24 @@ func (c *Controller) assess(now time.Time) (unready error) {
 	if c.settings.Hold != nil {
 		holds = append(holds, blockers(c.settings.Hold())...)
 	}
-	policy := c.settings.Policy
+	policy := &c.settings.Policy
 	if policy.Recover.RejoinOnly {
 		holds = append(holds, recovery.RejoinOnly())
 	}
 	for _, h := range c.sorted {
 		flags := h.flags()
-		h.Recovering = policy.Recover.Marked(policy.Dialect, flags) || h.incident != nil && (h.incident.Phase == recovery.Fencing || !h.incident.FencedAt.IsZero())
+		flagged := flags.Disabled || flags.ForcedDown
+		h.Recovering = flagged && policy.Recover.Marked(policy.Dialect, flags) || h.incident != nil && (h.incident.Phase == recovery.Fencing || !h.incident.FencedAt.IsZero())
 		// Our own forced-down flag does not park a host, nor does an admin's reason once we have fenced it.
-		h.Parked = recovery.Parked(policy.Dialect, flags) && (h.incident == nil || h.incident.FencedAt.IsZero())
+		h.Parked = flagged && recovery.Parked(policy.Dialect, flags) && (h.incident == nil || h.incident.FencedAt.IsZero())
 		h.Parked = h.Parked || h.inMaintenance()
 		h.Doomed = h.lock != nil && h.lock.Rescue == maintenance.Doomed
-		h.Hold = cmp.Or(c.selfHold(h), c.paused(now, h), h.maintenanceHold())
-		h.feed.Compare(now, h.Life(), time.Time{})
+		if h.Hold = c.selfHold(h); h.Hold.IsZero() && (len(c.pauses) > 0 || h.lock != nil) {
+			h.Hold = cmp.Or(c.paused(now, h), h.maintenanceHold())
+		}
+		if h.feed.State != "" {
+			h.feed.Compare(now, h.Life(), time.Time{})
+		}
 	}
 	holds = detect.Assess(now, c.evidence, holds, c.settings.Policy.Detect)
 	c.logHolds(holds)

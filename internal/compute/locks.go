@@ -55,7 +55,7 @@ func (c *Controller) tendLocks(now time.Time) {
 	var b batch
 	c.locked = nil
 	for _, h := range c.sorted {
-		if !h.Heartbeat.Known {
+		if !h.Heartbeat.Known || h.lock == nil && !h.flags().Disabled {
 			continue
 		}
 		if h.locked() && h.reports() {

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"hash/fnv"
-	"net/netip"
 	"time"
 
-	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/fence"
@@ -20,6 +18,8 @@ const (
 	dueSoon = 2 * time.Second
 	// idleReads bounds the routine BMC reads that run at once.
 	idleReads = 32
+	// idleReadRate bounds those begun in a second. Unbounded, a large cloud's handshakes at a start take the CPU that probes need.
+	idleReadRate = 400
 )
 
 // pollServices reads every heartbeat in one request, paced by what that costs Nova.
@@ -60,12 +60,13 @@ func (c *Controller) observeServices(list inventory.Services, began, ended time.
 			h.Heartbeat.Observe(row, began, ended)
 		}
 	}
+	c.unlisted = false
 	for _, h := range c.hosts {
 		if h.listed.IsZero() {
 			h.listed = began.Add(-1)
 		}
 		if !h.listed.Equal(ended) {
-			h.Heartbeat.Known = false
+			h.Heartbeat.Known, c.unlisted = false, true
 		}
 	}
 	if changed {
@@ -78,13 +79,7 @@ func (c *Controller) probe(now time.Time) {
 	if prober == nil || !t.due(now, probeEvery) {
 		return
 	}
-	var probes []*detect.Probe
-	var addrs []netip.Addr
-	for _, h := range c.sorted {
-		for _, p := range h.Probes {
-			probes, addrs = append(probes, p), append(addrs, p.Addr)
-		}
-	}
+	probes, addrs := c.probes, c.probed
 	if len(addrs) == 0 {
 		t.forgive()
 		return
@@ -97,7 +92,9 @@ func (c *Controller) probe(now time.Time) {
 		if err != nil {
 			return
 		}
+		c.noNews = true
 		for i, p := range probes {
+			c.noNews = c.noNews && answered[i] && p.Answers()
 			p.Observe(answered[i], t.began, t.ended)
 		}
 	})
@@ -161,16 +158,23 @@ func (c *Controller) readPower(now time.Time, h *host) {
 		return
 	}
 	if routine {
+		if c.clock == nil && !c.readRate.AllowN(now, 1) {
+			return
+		}
 		c.routineReads++
 	}
 	fencer, t := h.fencer, &h.reading
 	level, power := h.level()
 	launch(c, t, func(ctx context.Context) (fence.Power, error) {
 		if routine {
-			defer c.post(func() { c.routineReads-- })
+			defer c.post(func() {
+				c.noNews = c.routineReads < idleReads // or another read waits for the turn
+				c.routineReads--
+			})
 		}
 		return fencer.Read(ctx, level)
 	}, func(state fence.Power, err error) {
+		c.noNews = routine && state == fence.On && power.State == fence.On && h.incident == nil
 		power.Observe(state, err, t.began, t.ended)
 		// Servers are moving on this device's word, so it gets no benefit of the doubt.
 		if power.Wrong && h.incident != nil && h.incident.Proof != nil && h.incident.Proof.ByDevice() {

@@ -112,7 +112,7 @@ func (c *Controller) surveyor(now time.Time, h *host) *surveyor {
 		return s
 	}
 	moves := inc.Servers
-	s.moves, s.back = moves, work == recovery.Restart
+	s.moves, s.back, s.shared = moves, work == recovery.Restart, c.layout.room
 	flying, queued := move.Count(moves, move.Is(move.Moving)), move.Count(moves, move.Is(move.Queued))
 	waiting := move.Count(moves, func(m move.Move) bool { return m.Movable() || m.Status == move.Failed })
 	s.room = (work == recovery.Estimate || work == recovery.Send) && (waiting > 0 || len(moves) == 0 || !h.surveyedSince(inc.SilentAt)) &&

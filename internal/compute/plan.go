@@ -1,6 +1,7 @@
 package compute
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -31,7 +32,7 @@ func (c *Controller) hostState(name string) (s move.HostState) {
 }
 
 // plan lets the mover use a host's latest survey, if it is fresh and has led to no request yet.
-func (c *Controller) plan(env move.Env, changes []change, i int) {
+func (c *Controller) plan(env move.Env, changes []change, i int, known destinationsOf) {
 	ch := &changes[i]
 	h, work := ch.host, ch.host.decision.Work
 	if h.survey == nil || h.spent || h.plannedFor == work || env.Now.Sub(h.surveyEnded) > sendWithin || work == recovery.Rest {
@@ -51,7 +52,7 @@ func (c *Controller) plan(env move.Env, changes []change, i int) {
 		if spare := ch.incident.Spare; spare != nil && c.settings.Policy.Recover.SpareTarget {
 			src.Target = spare.Host
 		}
-		moves, ch.commands = move.Plan(env, src, c.destinations(h.survey.Room, nil), others)
+		moves, ch.commands = move.Plan(env, src, known.get(c, h.survey.Room), others)
 	}
 	if c.frozen(env.Now, h).IsZero() {
 		var more []move.Command
@@ -68,6 +69,17 @@ func (ch change) source() move.Source {
 	soon := d.Fence && ch.host.fencing.err == nil || d.ProofHolds && d.Service != nil && ch.host.updating.err == nil ||
 		d.ProofHolds && d.Incident.Phase == recovery.Fenced && d.Next == "evacuate" && ch.host.surveying.err == nil
 	return move.Source{Moves: ch.incident.Servers, Survey: ch.host.survey, Sending: d.Work == recovery.Send || soon}
+}
+
+// destinationsOf keeps the destinations of each reading of Placement, for the plans of one tick.
+type destinationsOf map[uintptr][]placement.Host
+
+func (known destinationsOf) get(c *Controller, room *move.Room) []placement.Host {
+	reading := reflect.ValueOf(room.Providers).Pointer() // maps cannot be compared
+	if known[reading] == nil {
+		known[reading] = c.destinations(room, nil)
+	}
+	return known[reading]
 }
 
 // destinations returns the hosts that Nova would schedule to, counting freed as unlocked already.
@@ -87,6 +99,7 @@ func (c *Controller) destinations(room *move.Room, freed *host) []placement.Host
 		place := c.layout.places[h.Name]
 		hosts = append(hosts, placement.Host{Name: h.Name, Zone: row.Zone, Domain: place.Domain, Kind: place.Kind, Free: provider.Free, Traits: provider.Traits,
 			Doubtful: shunned || h.Dark() || h.Overdue() || h.Verdict.Cut || h.locked() && h != freed || h.incident != nil && h.incident.Phase != recovery.Rejoining})
+		hosts[len(hosts)-1].Index()
 	}
 	return hosts
 }

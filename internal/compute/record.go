@@ -135,6 +135,9 @@ func (c *Controller) forget(now time.Time) {
 			c.log.Info("pause ended", "host", p.Host)
 		}
 	}
+	if !c.unlisted {
+		return
+	}
 	dropped := false
 	for name, h := range c.hosts {
 		if !h.Heartbeat.Known && h.incident == nil && c.observed.Sub(h.listed) > forgetAfter &&

@@ -36,7 +36,8 @@ func (c *Controller) ownGroups(ctx context.Context, read func(context.Context) (
 	})
 }
 
-// listAbove is the number of members beyond which one listing of all servers is the cheaper way to find their hosts.
+// listAbove is the number of members beyond which one listing of all servers may be the cheaper way to find their hosts.
+// The listing costs about as much as a request for each host.
 const listAbove = 200
 
 // judge returns the groups' reports, and their members.
@@ -45,14 +46,21 @@ func (c *Controller) judge(ctx context.Context, cloud Cloud, all []inventory.Gro
 	for _, g := range all {
 		ids = append(ids, g.Members...)
 	}
-	if len(ids) <= listAbove || len(all) == 1 {
+	hosts, err := ask(ctx, c, func(time.Time) (int, error) { return len(c.hosts), nil })
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(ids) <= max(listAbove, hosts) || len(all) == 1 {
 		servers, err = readServers(ctx, cloud, ids)
 	} else {
 		var listed []inventory.Server
 		listed, err = cloud.Changed(ctx, time.Time{})
-		servers = make(map[string]inventory.Server, len(listed))
+		slices.Sort(ids)
+		servers = make(map[string]inventory.Server, len(ids))
 		for _, s := range listed {
-			servers[s.ID] = s
+			if _, member := slices.BinarySearch(ids, s.ID); member {
+				servers[s.ID] = s
+			}
 		}
 	}
 	if err != nil {

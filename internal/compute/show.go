@@ -167,6 +167,7 @@ func (s HostStatus) rank() int {
 // Status returns the present view.
 func (c *Controller) Status(ctx context.Context) (Status, error) {
 	return ask(ctx, c, func(now time.Time) (Status, error) {
+		c.noNews = true
 		s := Status{At: now.UTC(), Leader: c.self.Name, DryRun: c.dryRun, Observed: c.observed.UTC(),
 			Holds: append([]reason.Reason{}, c.holds...), Warnings: []reason.Reason{}, Pauses: []Pause{}, Hosts: make([]HostStatus, 0, len(c.sorted))}
 		_, paused := c.pauses[allHosts]

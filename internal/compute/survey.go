@@ -31,11 +31,15 @@ type surveyor struct {
 	spare string
 	// enough, if set, says from the records alone that the rest can wait.
 	enough func(*move.Survey) bool
+	// shared, if set, reads capacity and groups for several surveys at once.
+	shared *sharedRoom
 	// policies replace those that Nova shows for some groups.
 	policies map[string]inventory.GroupSpec
 
 	mu sync.Mutex // guards sv's maps
 	sv *move.Survey
+	// reading is where sv.Room came from.
+	reading *roomReading
 }
 
 func (s *surveyor) begin(host string) {
@@ -66,10 +70,11 @@ func (s *surveyor) run(ctx context.Context, host string) (*move.Survey, error) {
 
 // finish reads all that comes after the records.
 func (s *surveyor) finish(ctx context.Context) (*move.Survey, error) {
-	var groups []inventory.Group
 	var room sync.WaitGroup
-	if s.room {
-		room.Go(func() { s.sv.Room, groups, s.sv.RoomErr = s.readRoom(ctx) })
+	if s.room && s.shared != nil {
+		room.Go(func() { s.reading, s.sv.RoomErr = s.shared.read(ctx) })
+	} else if s.room {
+		room.Go(func() { s.reading, s.sv.RoomErr = readRoom(ctx, s.cloud, s.hostOf) })
 	}
 	err := s.readServers(ctx)
 	room.Wait()
@@ -82,8 +87,10 @@ func (s *surveyor) finish(ctx context.Context) (*move.Survey, error) {
 			s.sv.Spare, s.sv.SpareEmpty = s.spare, len(servers) == 0
 		}
 	}
-	if s.sv.Room != nil {
-		if s.sv.RoomErr = s.readMembers(ctx, groups); s.sv.RoomErr != nil {
+	if s.reading != nil {
+		s.sv.Room = &move.Room{Providers: s.reading.providers,
+			Groups: map[string]inventory.Group{}, Soft: map[string]inventory.Group{}, Members: map[string]inventory.Server{}}
+		if s.sv.RoomErr = s.readMembers(ctx, s.reading.groups); s.sv.RoomErr != nil {
 			s.sv.Room = nil
 		}
 	}
@@ -222,29 +229,6 @@ func (s *surveyor) readHolders(ctx context.Context, id, requestID string) {
 	put(s, s.sv.Holders, id, hosts)
 }
 
-func (s *surveyor) readRoom(ctx context.Context) (*move.Room, []inventory.Group, error) {
-	room := &move.Room{Groups: map[string]inventory.Group{}, Soft: map[string]inventory.Group{}, Members: map[string]inventory.Server{}}
-	var groups []inventory.Group
-	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() (err error) { groups, err = s.cloud.Groups(ctx); return err })
-	g.Go(func() error {
-		providers, err := s.cloud.Providers(ctx)
-		if errors.Is(err, inventory.ErrDenied) {
-			// Nova can still schedule; we only lose the estimate.
-			return nil
-		}
-		room.Providers = make(map[string]inventory.Provider, len(providers))
-		for _, p := range providers {
-			room.Providers[s.hostOf[p.ID]] = p
-		}
-		return err
-	})
-	if err := g.Wait(); err != nil {
-		return nil, nil, fmt.Errorf("read capacity and server groups: %w", err)
-	}
-	return room, groups, nil
-}
-
 // concerns reports that a server may be about to move.
 func (s *surveyor) concerns(id string) bool {
 	server, read := s.sv.Servers[id]
@@ -259,7 +243,6 @@ func (s *surveyor) readMembers(ctx context.Context, groups []inventory.Group) er
 	room := s.sv.Room
 	var elsewhere []string
 	budget := softMembers
-	slices.SortStableFunc(groups, func(a, b inventory.Group) int { return len(a.Members) - len(b.Members) })
 	for _, g := range groups {
 		if spec, ok := s.policies[g.ID]; ok {
 			g = g.Under(spec)

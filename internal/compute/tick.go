@@ -80,6 +80,7 @@ func (h *host) imminent(now time.Time) bool {
 func (c *Controller) decide(now time.Time) []change {
 	env := c.moveEnv(now)
 	var changes []change
+	var troubled []*host
 	clear(c.claimed)
 	c.flying = 0
 	c.fenceStarts = slices.DeleteFunc(c.fenceStarts, func(t time.Time) bool { return now.Sub(t) >= c.settings.Policy.Recover.FenceWindow })
@@ -91,9 +92,15 @@ func (c *Controller) decide(now time.Time) []change {
 		} else if h.survey == nil && h.outage == nil && c.lost(now, h) {
 			h.outage = &outage{began: h.Verdict.Quiet, lastBeat: h.Heartbeat.Row.UpdatedAt}
 		}
-		c.track(env, h)
+		if h.survey != nil && !h.tracked {
+			c.track(env, h)
+		}
+		// Most hosts have nothing that an incident could come from.
+		if h.incident != nil || h.survey != nil || h.unopened != nil || h.flags().Disabled {
+			troubled = append(troubled, h)
+		}
 	}
-	for _, h := range c.sorted {
+	for _, h := range troubled {
 		for _, m := range h.moves() {
 			if env.Policy.TakesTurn(m, now) {
 				c.flying++
@@ -105,7 +112,7 @@ func (c *Controller) decide(now time.Time) []change {
 			}
 		}
 	}
-	for _, h := range c.sorted {
+	for _, h := range troubled {
 		inc, open := c.incidentOf(now, h)
 		if !open {
 			continue
@@ -124,17 +131,15 @@ func (c *Controller) decide(now time.Time) []change {
 		}
 		changes = append(changes, change{host: h, incident: h.decision.Incident})
 	}
+	known := destinationsOf{}
 	for i := range changes {
-		c.plan(env, changes, i)
+		c.plan(env, changes, i, known)
 	}
 	return changes
 }
 
 // track applies a new survey. What it finds is fact, so it needs no recording first.
 func (c *Controller) track(env move.Env, h *host) {
-	if h.survey == nil || h.tracked {
-		return
-	}
 	h.tracked = true
 	if h.incident == nil {
 		h.unopened = move.Track(env, nil, h.survey, time.Time{})

@@ -29,7 +29,8 @@ type topology struct {
 type layout struct {
 	names      Names
 	aggregates []inventory.Aggregate
-	hostOf     map[string]string   // by provider ID
+	hostOf     map[string]string // by provider ID
+	room       *sharedRoom
 	pools      map[string][]string // by host
 	tagged     map[string]bool     // the hosts of tagged aggregates
 	places     map[string]move.Place
@@ -86,7 +87,7 @@ func (c *Controller) arrange() {
 			}
 		}
 	}
-	l.names = NewNames(known)
+	l.names, l.room = NewNames(known), c.newSharedRoom(l.hostOf)
 	fencers, problems := Assign(l.names, "fencing", c.settings.Fencers)
 	extra, more := Assign(l.names, "compute.probe.addresses", c.settings.Addresses)
 	senders, most := Assign(l.names, "compute.kdump.addresses", c.settings.KdumpAddresses)
@@ -166,6 +167,7 @@ func (c *Controller) chooseAddresses(l *layout, extra, senders map[string][]neti
 		}
 		c.settings.Listener.Expect(senders)
 	}
+	c.probes, c.probed = nil, nil
 	for _, h := range c.sorted {
 		h.setAddresses(slices.DeleteFunc(addrs[h], func(addr netip.Addr) bool {
 			own := c.self.Owns != nil && c.self.Owns(addr)
@@ -174,6 +176,9 @@ func (c *Controller) chooseAddresses(l *layout, extra, senders map[string][]neti
 			}
 			return own || users[addr] > 1 || c.settings.Prober == nil
 		}))
+		for _, p := range h.Probes {
+			c.probes, c.probed = append(c.probes, p), append(c.probed, p.Addr)
+		}
 	}
 }
 

@@ -1,7 +1,6 @@
 package detect
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -76,10 +75,12 @@ func Assess(now time.Time, hosts []*Host, holds []reason.Reason, p Policy) []rea
 }
 
 func (f *fleet) holdOn(h *Host) reason.Reason {
-	if hold := cmp.Or(f.hold, h.Hold); !hold.IsZero() {
-		return hold
-	}
-	if h.Power.Wrong && !h.signs.dumping {
+	switch {
+	case !f.hold.IsZero():
+		return f.hold
+	case !h.Hold.IsZero():
+		return h.Hold
+	case h.Power.Wrong && !h.signs.dumping:
 		return WrongDevice()
 	}
 	for _, d := range h.Domains {
@@ -94,7 +95,7 @@ func (f *fleet) holdOn(h *Host) reason.Reason {
 }
 
 func (f *fleet) add(h *Host) {
-	s := h.signs
+	s := &h.signs
 	f.countSender(h)
 	if s.answering {
 		f.answering++

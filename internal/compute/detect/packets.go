@@ -32,9 +32,12 @@ type Heartbeats struct {
 // it counts only within an outage that the other witnesses saw begin. After
 // that, probes are ignored, since a crash kernel answers them.
 func (h *Host) dumping(now time.Time, s signs) bool {
+	if !s.overdue {
+		return false
+	}
 	alive := latest(h.Heartbeat.Last(), h.Packets.Heartbeat)
 	probed := s.answering || s.cut || s.networks > 0
-	return now.Sub(h.Packets.Kdump) <= KdumpGap && h.Packets.Kdump.After(alive) && s.overdue &&
+	return now.Sub(h.Packets.Kdump) <= KdumpGap && h.Packets.Kdump.After(alive) &&
 		(!probed || h.Recovering || h.darkAt.After(alive) && h.Packets.Kdump.After(h.darkFrom))
 }
 
@@ -52,7 +55,10 @@ func (f *fleet) vouchedFor(h *Host) time.Duration {
 
 func (f *fleet) countSender(h *Host) {
 	p := f.policy.Heartbeats
-	if age := f.now.Sub(h.Packets.Heartbeat); p.Timeout > 0 && age <= p.Timeout+p.CliffFor && !h.signs.off && !h.Recovering {
+	if p.Timeout <= 0 {
+		return
+	}
+	if age := f.now.Sub(h.Packets.Heartbeat); age <= p.Timeout+p.CliffFor && !h.signs.off && !h.Recovering {
 		f.senders++
 		// Senders are out of step, so the drop is counted before the first of them times out.
 		if age > p.Timeout/2 {

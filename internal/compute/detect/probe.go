@@ -38,6 +38,9 @@ func (p *Probe) Observe(answered bool, began, ended time.Time) {
 	p.asked = ended
 }
 
+// Answers reports that the address answered the latest round.
+func (p *Probe) Answers() bool { return !p.answered.IsZero() && p.misses == 0 }
+
 func (p *Probe) silent() bool { return p.Seen && p.misses >= missesForSilence }
 
 // network guesses which network an address is on: its /24, or its /64.
