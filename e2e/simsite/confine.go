@@ -44,5 +44,7 @@ func raiseLoopback() error {
 		return errors.New("this is not a new network namespace; unset " + insideVariable)
 	}
 	confined = true
+	// With threads to spare it is the kernel that shares out the CPU, and it lets echoes go first.
+	runtime.GOMAXPROCS(max(runtime.NumCPU(), 48))
 	return netlink.LinkSetUp(links[0])
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"runtime"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -36,6 +37,9 @@ func (s *Site) answerEchoes() error {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
+		// Real hosts do not fall silent because this machine is busy. The thread ends with the goroutine.
+		runtime.LockOSThread()
+		_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -20) // without it they are only slower
 		buffers := make([][128]byte, batchSize)
 		for ctx.Err() == nil {
 			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 100) // the reads tell what there is

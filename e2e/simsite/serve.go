@@ -39,7 +39,7 @@ func address(network [2]byte, n int) netip.Addr {
 }
 
 // Requests counts requests by kind: a service with a method and a route, such as
-// "compute GET /v2.1/os-services", or else "bmc" or "icmp".
+// "compute GET /v2.1/os-services", or else "bmc" or "icmp". A list for one host ends in "?host".
 type Requests map[string]int
 
 // Of sums the kinds that begin with prefix.
@@ -91,6 +91,9 @@ func (s *Site) serveCloud() error {
 		defer func() {
 			method, path, _ := strings.Cut(r.Pattern, " /")
 			service, route, _ := strings.Cut(path, "/")
+			if r.URL.Query().Has("host") {
+				route += "?host"
+			}
 			s.requests.add(service+" "+method+" /"+route, 1)
 		}()
 		if strings.Contains(r.URL.Path, "/os-hypervisors/") {

@@ -35,7 +35,8 @@ const (
 // Options describe a site. Only Hosts is required.
 type Options struct {
 	Hosts   int
-	Servers int // on each host, which has room for 32; 20 if zero
+	Servers int // on each host; 20 if zero
+	Room    int // the servers that a host can hold; 32 if zero
 	Cloud   sim.Options
 	// Compute and Top are lines of YAML to add under compute, and at the top of lifeboat.yaml.
 	Compute, Top []string
@@ -108,7 +109,8 @@ func (s *Site) populate(o Options) error {
 	for n := range o.Hosts {
 		host, group := fmt.Sprintf("compute-%05d", n+1), fmt.Sprintf("group-%05d", n/groupSize+1)
 		s.Hosts = append(s.Hosts, host)
-		err := s.World.AddHost(sim.HostSpec{Name: host, Zone: fmt.Sprint("zone-", 1+n*zones/o.Hosts), Address: address(simulatedNet, n)})
+		err := s.World.AddHost(sim.HostSpec{Name: host, Zone: fmt.Sprint("zone-", 1+n*zones/o.Hosts), Address: address(simulatedNet, n),
+			VCPUs: int64(o.Room), RAMMiB: 2048 * int64(o.Room)})
 		if n%groupSize == 0 {
 			err = errors.Join(err, s.World.AddGroup(sim.GroupSpec{Name: group, Policy: sim.AntiAffinity}))
 		}
