@@ -77,6 +77,8 @@ func fromTheDeb(t *testing.T, lab *harness.Lab) {
 		lifeboat init --cloud overcloud --fencing /lab/fencing.yaml -c /etc/lifeboat/lifeboat.yaml
 		sed -i 's/shared_storage: \[\]/shared_storage: [all]/; $a metrics: ""' /etc/lifeboat/lifeboat.yaml
 		chgrp -R lifeboat /etc/lifeboat /etc/openstack; chmod -R g+rX /etc/lifeboat /etc/openstack`)
+	// An early start has made the store's folder, and root's dry run makes the store.
+	m.sh("install -d -o lifeboat -g lifeboat -m 0700 /var/lib/lifeboat; lifeboat run --dry-run 2>/dev/null & until lifeboat status; do kill -0 $!; sleep 0.2; done; kill $!; wait")
 	// As in a Nova server.
 	m.sh("mount -t tmpfs none /sys/class; mkdir -p /sys/class/dmi/id; umask 0377; echo %s >/sys/class/dmi/id/product_uuid", id)
 	m.sh("systemctl enable --now lifeboat")
