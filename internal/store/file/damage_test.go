@@ -171,6 +171,20 @@ func TestDamageIsRefusedOrHarmless(t *testing.T) {
 	}
 }
 
+// bbolt would take such a key for a new page's, and list the old page twice.
+func TestBranchKeyBelowItsPageIsRefused(t *testing.T) {
+	data, _ := filled(t)
+	for at := 0; at < len(data); at += os.Getpagesize() {
+		if p := data[at:]; u16(p[8:]) == branchPage {
+			p[pageHeader+u32(p[pageHeader:])] = 0
+		}
+	}
+	path := filepath.Join(t.TempDir(), fileName)
+	overwrite(t, path, data)
+	_, err := Open(filepath.Dir(path))
+	wantKept(t, path, data, err)
+}
+
 // The survey knows bbolt's layout, and must accept all that bbolt writes.
 func TestSoundFilePassesTheSurvey(t *testing.T) {
 	s, rng := open(t, t.TempDir()), rand.New(rand.NewPCG(3, 3))

@@ -110,10 +110,11 @@ func (s *Store) takeLock() (err error) {
 	if s.lock, err = os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
-	if owner, err := os.Stat(s.path); err == nil {
-		// A command that root runs on the daemon's store must not lock the daemon out.
-		ids := owner.Sys().(*syscall.Stat_t)
-		_ = s.lock.Chown(int(ids.Uid), int(ids.Gid)) // only root can, and only root needs to
+	// A command that root runs on the daemon's store must not lock the daemon out.
+	if info, err := os.Stat(s.path); err == nil && os.Geteuid() == 0 {
+		if owner := info.Sys().(*syscall.Stat_t); owner.Uid != 0 {
+			_ = s.lock.Chown(int(owner.Uid), int(owner.Gid)) // root in a container may not
+		}
 	}
 	for began := time.Now(); time.Since(began) < lockWait; time.Sleep(lockWait / 20) {
 		if err := syscall.Flock(int(s.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {

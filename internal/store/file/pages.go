@@ -162,16 +162,17 @@ func (w walker) claimFree() error {
 	return nil
 }
 
-// order holds a tree's keys to rising. A branch's key may equal the key after it.
+// order holds a tree's keys to rising.
+// A branch's key must equal the key after it, as bbolt finds a page's place by its first key.
 type order struct {
 	last     []byte
-	mayEqual bool
+	inBranch bool
 }
 
 func (o *order) admits(key []byte, branch bool) bool {
 	c := bytes.Compare(o.last, key)
-	ok := c < 0 || c == 0 && o.mayEqual
-	o.last, o.mayEqual = key, branch
+	ok := c < 0 && !o.inBranch || c == 0 && o.inBranch
+	o.last, o.inBranch = key, branch
 	return ok
 }
 
