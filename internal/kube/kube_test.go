@@ -175,3 +175,19 @@ func TestLongEventIsCutAtACharacter(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOnlyATimeoutEndsAWatchQuietly(t *testing.T) {
+	watch := func(code int) error {
+		c := client(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"type":"ERROR","object":{"kind":"Status","code":%d}}`, code)
+		}))
+		return kube.Watch(t.Context(), c, configMap, func(*struct{}) bool {
+			t.Error("an error was taken for the object")
+			return true
+		})
+	}
+	if err := watch(http.StatusGatewayTimeout); err != nil {
+		t.Error(err)
+	}
+	wantError(t, watch(http.StatusGone), "broke off the watch of configmaps/one in namespace lab (code 410)")
+}

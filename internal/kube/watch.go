@@ -39,7 +39,7 @@ func Watch[T any](ctx context.Context, c *Client, ref Ref, see func(*T) (enough 
 			Object *T
 		}
 		if json.Unmarshal(events.Bytes(), &e) != nil || e.Type == "ERROR" {
-			return cmp.Or(ctx.Err(), fmt.Errorf("the Kubernetes API broke off the %s; check the API server's log", q.what))
+			return cmp.Or(ctx.Err(), brokenOff(q, events.Bytes()))
 		}
 		if e.Type == "DELETED" {
 			e.Object = nil
@@ -52,4 +52,15 @@ func Watch[T any](ctx context.Context, c *Client, ref Ref, see func(*T) (enough 
 		return cmp.Or(ctx.Err(), c.explainFailure(err))
 	}
 	return ctx.Err()
+}
+
+// brokenOff returns nil for a timeout, which only ends the watch. A server on an older etcd
+// sends one after 3 s when no object of the kind has changed lately.
+func brokenOff(q request, event []byte) error {
+	var e struct{ Object struct{ Code int } }
+	_ = json.Unmarshal(event, &e) // garbage has no code
+	if e.Object.Code == http.StatusGatewayTimeout {
+		return nil
+	}
+	return fmt.Errorf("the Kubernetes API broke off the %s (code %d); check the API server's log", q.what, e.Object.Code)
 }
