@@ -215,6 +215,7 @@ func (o *Outlook) fill(r Reading) {
 		}
 	}
 	enabled := Controller{layout: c.layout}
+	o.Hosts = slices.Grow(o.Hosts, len(c.sorted))
 	for _, h := range c.sorted {
 		spare := o.Policy.Recover.Spares != recovery.NoSpares && marks.Reserved(h.flags())
 		_, paused := c.pauses[h.Name]

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"lifeboat/internal/compute/groups"
@@ -36,33 +38,51 @@ func (c *Controller) ownGroups(ctx context.Context, read func(context.Context) (
 	})
 }
 
-// listAbove is the number of members beyond which one listing of all servers may be the cheaper way to find their hosts.
-// The listing costs about as much as a request for each host.
+// listAbove is the number of members up to which each is read by itself, however few the hosts.
 const listAbove = 200
 
+// findMembers asks host by host where that takes fewer requests. One list of a large cloud would outlast any timeout.
+func (c *Controller) findMembers(ctx context.Context, cloud Cloud, ids []string) (map[string]inventory.Server, error) {
+	hosts, err := ask(ctx, c, func(time.Time) (names []string, _ error) {
+		if len(ids) > max(listAbove, len(c.sorted)) {
+			for _, h := range c.sorted {
+				names = append(names, h.Name)
+			}
+		}
+		return names, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(ids)
+	var mu sync.Mutex
+	listed := map[string]inventory.Server{}
+	if err := each(ctx, hosts, func(ctx context.Context, host string) error {
+		servers, err := cloud.ServersOn(ctx, host)
+		mu.Lock()
+		defer mu.Unlock()
+		for _, s := range servers {
+			if _, member := slices.BinarySearch(ids, s.ID); member {
+				listed[s.ID] = s
+			}
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	// Some are on no host, or have moved meanwhile.
+	members, err := readServers(ctx, cloud, slices.DeleteFunc(ids, func(id string) bool { return listed[id].ID != "" }))
+	maps.Copy(members, listed)
+	return members, err
+}
+
 // judge returns the groups' reports, and their members.
-func (c *Controller) judge(ctx context.Context, cloud Cloud, all []inventory.Group) (_ []groups.Report, servers map[string]inventory.Server, err error) {
+func (c *Controller) judge(ctx context.Context, cloud Cloud, all []inventory.Group) ([]groups.Report, map[string]inventory.Server, error) {
 	var ids []string
 	for _, g := range all {
 		ids = append(ids, g.Members...)
 	}
-	hosts, err := ask(ctx, c, func(time.Time) (int, error) { return len(c.hosts), nil })
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(ids) <= max(listAbove, hosts) || len(all) == 1 {
-		servers, err = readServers(ctx, cloud, ids)
-	} else {
-		var listed []inventory.Server
-		listed, err = cloud.Changed(ctx, time.Time{})
-		slices.Sort(ids)
-		servers = make(map[string]inventory.Server, len(ids))
-		for _, s := range listed {
-			if _, member := slices.BinarySearch(ids, s.ID); member {
-				servers[s.ID] = s
-			}
-		}
-	}
+	servers, err := c.findMembers(ctx, cloud, ids)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the members of a server group: %w", err)
 	}
