@@ -22,7 +22,7 @@ func (c *Controller) record(now time.Time, changes []change) error {
 	for _, ch := range changes {
 		h, inc := ch.host, ch.incident
 		if !inc.FencedAt.IsZero() && inc.Adopted.IsZero() && !slices.ContainsFunc(h.failures, inc.FencedAt.Equal) && now.Sub(inc.FencedAt) < time.Hour {
-			h.failures = append(slices.Clip(h.failures), inc.FencedAt)
+			h.failures = append(slices.Clip(h.recentFailures(now)), inc.FencedAt)
 		}
 		switch {
 		case !inc.Closed.IsZero():
