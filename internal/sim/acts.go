@@ -43,6 +43,14 @@ func (w *World) LockAsAdmin(name, reason string) error {
 	})
 }
 
+// ResetState sets a server's state and clears its task, as an operator.
+func (w *World) ResetState(name string, state State) error {
+	return w.as(operator, name, func(s *server, _ caller) error { w.save(s, state, ""); return nil })
+}
+
+// HardReboot reboots a server as an operator.
+func (w *World) HardReboot(name string) error { return w.as(operator, name, w.hardReboot) }
+
 // LiveMigrate moves a server as an operator. With an empty dest Nova chooses.
 func (w *World) LiveMigrate(name, dest string) error {
 	return w.as(operator, name, func(s *server, by caller) error { return w.liveMigrate(s, dest, by) })

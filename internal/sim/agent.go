@@ -107,6 +107,7 @@ func (w *World) resume(h *host) {
 		drain(&h.stalled)
 	}
 	w.setFlowing(&h.beat, w.responsive(h))
+	w.noteSilence(h)
 	if w.responsive(h) {
 		drain(&h.inbox)
 	}

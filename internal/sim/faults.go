@@ -43,6 +43,7 @@ func (w *World) Cut(name string) error {
 	return w.onHost(name, func(h *host) {
 		h.cut = true
 		w.log(h, "cut", "")
+		w.noteSilence(h)
 	})
 }
 
@@ -124,10 +125,13 @@ const (
 	Database Part = "database"
 )
 
+// Parts lists them all.
+var Parts = []Part{Bus, Conductor, Scheduler, NovaAPI, Keystone, Placement, Glance, Database}
+
 // SetPart fails or mends a part of the control plane.
 func (w *World) SetPart(p Part, health Health) error {
-	if all := []Part{Bus, Conductor, Scheduler, NovaAPI, Keystone, Placement, Glance, Database}; !slices.Contains(all, p) {
-		return fmt.Errorf("the control plane has no part %q; it has %v", p, all)
+	if !slices.Contains(Parts, p) {
+		return fmt.Errorf("the control plane has no part %q; it has %v", p, Parts)
 	}
 	defer w.enter()()
 	w.parts[p] = health
@@ -188,6 +192,7 @@ func (w *World) DelayNextEvacuate(d time.Duration) {
 // have, or else when ctx ends.
 func (w *World) Probe(ctx context.Context, addrs []netip.Addr) ([]bool, error) {
 	leave := w.enter()
+	w.probed = true
 	answers := mapped(addrs, func(addr netip.Addr) bool {
 		return !w.isolated && !w.cutAddresses[addr] &&
 			slices.ContainsFunc(w.hostsAt[addr], func(h *host) bool { return h.alive() && !h.cut })

@@ -78,10 +78,12 @@ type host struct {
 	summary *inventory.Provider
 
 	// What the promises are judged by.
-	disabledByOther bool
-	commanded       bool // a fence device got a power command since the host last came on
-	cameOnEarly     bool // with moves open or waiting, and no guest has run since
-	waived          bool
+	disabledByOther    bool
+	commanded          bool // a fence device got a power command since the host last came on
+	cameOnEarly        bool // with moves open or waiting, and no guest has run since
+	waived, orderedOff bool
+	silent             bool
+	silenceChanged     time.Time
 }
 
 func (h *host) name() string {
@@ -210,6 +212,7 @@ type Host struct {
 	Powered bool
 	Alive   bool     // its kernel runs
 	Agent   bool     // nova-compute runs and is not frozen
+	Broken  bool     // it will not be well without Restore
 	Guests  []string // the servers whose guests run here
 
 	// What Nova says.
@@ -237,7 +240,8 @@ func (w *World) viewHost(h *host) Host {
 	view := Host{
 		HostSpec: h.spec, ServiceID: h.serviceID,
 		Powered: h.powered, Alive: h.alive(), Agent: h.alive() && h.agent == agentRunning,
-		Up: w.countsAsUp(h), ForcedDown: h.forcedDown, Disabled: h.disabled, Reason: h.reason,
+		Broken: !h.powered || h.hung || h.wrecked || h.cut || h.booted && h.agent == agentDead,
+		Up:     w.countsAsUp(h), ForcedDown: h.forcedDown, Disabled: h.disabled, Reason: h.reason,
 		Servers: mapped(h.servers, func(s *server) string { return s.spec.Name }),
 	}
 	view.Aggregates = slices.Clone(view.Aggregates)

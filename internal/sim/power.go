@@ -38,17 +38,20 @@ func (w *World) boot(h *host) {
 			h.booted, h.bootedAt = true, w.now
 			w.log(h, "booted", "")
 			w.startAgent(h)
+			w.noteSilence(h)
 		}
 	})
 }
 
 // device is a Redfish endpoint that switches a host: its BMC, or the PDU outlet that feeds both.
 type device struct {
-	w       *World
-	kind    string
-	owner   *host
-	target  *host // the owner, unless miswired
-	health  Health
+	w      *World
+	kind   string
+	owner  *host
+	target *host // the owner, unless miswired
+	health Health
+	// judged means that its commands are judged as they are sent, however late they take effect.
+	judged  bool
 	redfish *bmc.BMC
 }
 
@@ -82,6 +85,20 @@ func (d *device) Powered() bool {
 	return pick(d.kind == kindPDU, d.target.mains, d.target.powered)
 }
 
+func (d *device) judge(on bool) {
+	defer d.w.enter()()
+	d.judged = true
+	d.check(on)
+}
+
+func (d *device) check(on bool) {
+	if on {
+		d.w.checkPowerOn(d.target)
+	} else {
+		d.w.checkPowerOff(d.target)
+	}
+}
+
 // SetPower implements bmc.Machine.
 func (d *device) SetPower(on bool) {
 	defer d.w.enter()()
@@ -93,11 +110,13 @@ func (d *device) SetPower(on bool) {
 		h.mains = on
 		w.log(h, pick(on, "outlet-on", "outlet-off"), "")
 	}
+	if !d.judged {
+		d.check(on)
+	}
 	if on {
-		w.checkPowerOn(h)
 		w.powerOn(h, d.kind)
 	} else {
-		w.checkPowerOff(h)
+		h.orderedOff = false
 		w.powerOff(h, d.kind)
 	}
 }

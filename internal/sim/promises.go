@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The checks in this file read the world's truth, never the controller's opinion.
@@ -58,10 +59,28 @@ func (s *server) staysDown() bool {
 	return strings.EqualFold(s.spec.Metadata["lifeboat:recovery_action"], "stop")
 }
 
+// HasRoom reports that Nova would find another living host for a server, among those that suits allows.
+func (w *World) HasRoom(name string, suits func(HostSpec) bool) (room bool) {
+	_ = w.onServer(name, func(s *server) error {
+		ignored := map[*host]bool{}
+		for _, h := range w.hosts {
+			ignored[h] = !w.responsive(h) || !suits(h.spec)
+		}
+		room = w.schedule(s, nil, ignored) != nil
+		return nil
+	})
+	return room
+}
+
 // Waive suspends or restores the checks on switching a host and forcing it
 // down, for acts that an operator ordered. The checks on its servers remain.
 func (w *World) Waive(name string, waived bool) error {
 	return w.onHost(name, func(h *host) { h.waived = waived })
+}
+
+// OrderOff lets the controller switch a host off once, as an operator can ask.
+func (w *World) OrderOff(name string) error {
+	return w.onHost(name, func(h *host) { h.orderedOff = true })
 }
 
 // AllowStoppedMoves makes a stopped server something to move, as an operator can ask.
@@ -132,10 +151,31 @@ func (h *host) movesOpenOrWaiting() bool {
 	return len(h.outbound) > 0 || (h.forcedDown || h.commanded) && slices.ContainsFunc(h.servers, (*server).stranded)
 }
 
+// noteSilence must follow every change to what a host's witnesses could say.
+func (w *World) noteSilence(h *host) {
+	if silent := (!h.alive() || h.cut) && !h.beat.flowing; silent != h.silent {
+		h.silent, h.silenceChanged = silent, w.now
+	}
+}
+
+// passesForDead reports that no controller could tell a living host from a dead one: the host
+// itself has long been silent to every witness, or has spoken too lately to be heard.
+func (w *World) passesForDead(h *host) bool {
+	const leastSilence, probeRound, slowPoll = 15 * time.Second, 1500 * time.Millisecond, 6 * time.Second
+	since := w.now.Sub(h.silenceChanged)
+	switch {
+	case h.silent:
+		return since >= leastSilence
+	case h.cut || w.isolated || !w.probed:
+		return since < agentStartSteps*w.opt.StepTime+w.opt.ReportInterval+slowPoll
+	}
+	return since < probeRound
+}
+
 func (w *World) checkPowerOff(h *host) {
 	awaited := slices.ContainsFunc(h.inbound, func(r *rebuild) bool { return !r.lost || r.server.beingRebuilt() })
 	switch {
-	case !h.powered || h.waived || h.cameOnEarly:
+	case !h.powered || h.waived || h.orderedOff || h.cameOnEarly || h.alive() && w.passesForDead(h):
 	case h.alive() && h.holdsGuests():
 		w.violate(3, h, "%s is powered off while its guests run", h.name())
 	case h.alive():

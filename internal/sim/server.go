@@ -260,9 +260,10 @@ type Server struct {
 	Locked bool
 
 	// The truth.
-	RunsOn    []string // the hosts where its guest runs, paused or not; a hung host is none
-	Rebuilds  int      // rebuilds begun on a destination
-	Evacuates int      // evacuate requests that reached Nova, refused ones too
+	RunsOn     []string // the hosts where its guest runs, paused or not; a hung host is none
+	Rebuilding bool     // a rebuild of it can still end
+	Rebuilds   int      // rebuilds begun on a destination
+	Evacuates  int      // evacuate requests that reached Nova, refused ones too
 	Asked
 }
 
@@ -293,7 +294,7 @@ func (w *World) Servers() []Server {
 func (s *server) view() Server {
 	view := Server{
 		ID: s.id, Name: s.spec.Name, Host: s.host.name(), State: s.state, Task: s.task, Locked: s.locked,
-		Rebuilds: s.rebuilds, Evacuates: s.requests, Asked: s.asked,
+		Rebuilding: slices.ContainsFunc(s.moves, (*rebuild).live), Rebuilds: s.rebuilds, Evacuates: s.requests, Asked: s.asked,
 	}
 	if s.host != nil {
 		view.Zone = s.host.spec.Zone

@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // The login of the controller, for Keystone and for every fence device.
@@ -98,6 +100,13 @@ func (d *device) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 // effect even if its context ends.
 func (w *World) Transport() http.RoundTripper { return transport{w, w.Handler()} }
 
+type lateKey struct{}
+
+// Late makes a request on Transport spend d in the network.
+func Late(ctx context.Context, d time.Duration) context.Context {
+	return context.WithValue(ctx, lateKey{}, d)
+}
+
 type transport struct {
 	w    *World
 	apis http.Handler
@@ -134,6 +143,10 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: err}
 	}
 
+	if d, ok := handler.(*device); ok && r.Method == http.MethodPost && strings.Contains(r.URL.Path, "/Actions/") {
+		d.judge(!bytes.Contains(body, []byte("Off")))
+	}
+	late, _ := r.Context().Value(lateKey{}).(time.Duration)
 	served := r.Clone(r.Context())
 	served.Body, served.Host = io.NopCloser(bytes.NewReader(body)), cmp.Or(r.Host, r.URL.Host)
 	answer := make(chan *http.Response, 1)
@@ -144,6 +157,7 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 				panic(p)
 			}
 		}()
+		t.w.sleep(late)
 		recorder := httptest.NewRecorder()
 		handler.ServeHTTP(recorder, served)
 		answer <- recorder.Result()

@@ -86,16 +86,16 @@ type World struct {
 	flavors    []Flavor
 	tokens     map[string]*token
 
-	parts          map[Part]Health
-	downCells      map[string]bool
-	cutAddresses   map[netip.Addr]bool
-	isolated       bool
-	mended         chan struct{} // closed and replaced when a health changes
-	schedulerBeat  heartbeat
-	conductorBeat  heartbeat
-	conductorQueue []func() bool
-	loseReply      bool
-	evacuateDelay  time.Duration
+	parts            map[Part]Health
+	downCells        map[string]bool
+	cutAddresses     map[netip.Addr]bool
+	isolated, probed bool
+	mended           chan struct{} // closed and replaced when a health changes
+	schedulerBeat    heartbeat
+	conductorBeat    heartbeat
+	conductorQueue   []func() bool
+	loseReply        bool
+	evacuateDelay    time.Duration
 
 	events       []Event
 	violations   []string

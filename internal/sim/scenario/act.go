@@ -34,12 +34,17 @@ func (r *run) do(l *line) {
 		"fail-spawns": func(host string) error { return w.FailSpawns(host, true) },
 		"mend-spawns": func(host string) error { return w.FailSpawns(host, false) },
 		// A panic loses the guests and leaves the host on and silent.
-		"panic": func(host string) error { return errors.Join(w.Wreck(host), w.PowerOn(host)) },
-		"waive": func(host string) error { return w.Waive(host, true) },
+		"panic":            func(host string) error { return errors.Join(w.Wreck(host), w.PowerOn(host)) },
+		"lock":             func(server string) error { return w.LockAsAdmin(server, "") },
+		"migrate-anywhere": func(server string) error { return w.LiveMigrate(server, "") },
+		"waive":            func(host string) error { return w.Waive(host, true) },
 	}
 	if act, ok := each[l.verb]; ok {
+		free := l.flag("may-fail")
 		for _, name := range l.rest() {
-			l.note(act(name))
+			if err := act(name); !free {
+				l.note(err)
+			}
 		}
 		return
 	}
@@ -74,8 +79,10 @@ func (r *run) do(l *line) {
 		l.note(w.SetCellDown(l.word(), health(l) != sim.Up))
 	case "isolate", "reconnect":
 		w.Isolate(l.verb == "isolate")
-	case "slow-listing":
-		r.slow.Store(int64(l.duration("by", 0)))
+	case "network":
+		r.network.set(l)
+	case "settle":
+		r.settle(l)
 	case "lose-reply":
 		w.LoseNextEvacuateReply(true)
 	case "delay-request":
@@ -104,6 +111,8 @@ func (r *run) command(l *line) {
 	switch word := l.word(); word {
 	case "kill":
 		r.daemon().kill()
+	case "dies":
+		r.death.Store(&death{r.steps.Load() + int64(l.int("in-steps", 1)), l.duration("for", time.Second), l.flag("forget")})
 	case "start":
 		forget := l.flag("forget")
 		r.forgot = r.forgot || forget
@@ -134,9 +143,16 @@ func (r *run) request(word string, l *line) (err error) {
 	case "resume":
 		err = c.Resume(ctx, l.word(), operator)
 	case "recover":
-		_, err = c.Recover(ctx, l.word(), l.flag("force"), operator)
+		host := l.word()
+		if _, err = c.Recover(ctx, host, l.flag("force"), operator); err == nil {
+			err = r.world.OrderOff(host)
+		}
 	case "confirm-off":
-		_, err = c.ConfirmOff(ctx, l.word(), l.str("domain"), operator)
+		host := l.word()
+		if h, _ := r.world.Host(host); l.flag("if-off") && h.Powered {
+			return nil
+		}
+		_, err = c.ConfirmOff(ctx, host, l.str("domain"), operator)
 	case "power":
 		_, err = c.Power(ctx, l.word(), compute.PowerRequest(l.word()), l.flag("force"), operator)
 	default:

@@ -1,18 +1,10 @@
 package scenario
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"hash/fnv"
-	"io"
 	"log/slog"
 	"maps"
-	"net/http"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"lifeboat/internal/compute"
@@ -33,8 +25,17 @@ type daemon struct {
 	kill    context.CancelFunc
 }
 
+// death is a kill at one of the points that Result.Steps counts. With forget, the store is deleted meanwhile.
+type death struct {
+	step    int64
+	downFor time.Duration
+	forget  bool
+}
+
 // start begins a new life, with an empty store if forget is set.
 func (r *run) start(forget bool) error {
+	r.starting.Lock()
+	defer r.starting.Unlock()
 	if old := r.daemon(); old != nil {
 		old.kill()
 	}
@@ -91,9 +92,9 @@ func (d *daemon) effect(f func()) error {
 		if err := d.ctx.Err(); err != nil {
 			return err
 		}
-		if d.run.steps.Add(1) == int64(d.run.opts.KillAtStep) {
+		if step, death := d.run.steps.Add(1), d.run.death.Load(); death != nil && step == death.step {
 			d.kill()
-			d.run.killed <- struct{}{}
+			d.run.killed <- *death
 			return d.ctx.Err()
 		}
 		if i == 0 {
@@ -101,38 +102,6 @@ func (d *daemon) effect(f func()) error {
 		}
 	}
 	return nil
-}
-
-// RoundTrip is the network. Each request takes its own fixed time, so that
-// requests sent together arrive in the same order in every run.
-func (d *daemon) RoundTrip(req *http.Request) (resp *http.Response, err error) {
-	sum := fnv.New32a()
-	_, _ = io.WriteString(sum, req.Method+req.URL.String())
-	time.Sleep(10*time.Millisecond + time.Duration(sum.Sum32()%10_000_000))
-	network := d.run.network
-	if strings.HasSuffix(req.URL.Path, "/servers/detail") {
-		select {
-		case <-time.After(time.Duration(d.run.slow.Load())):
-		case <-req.Context().Done():
-		}
-	}
-	if req.Method == http.MethodGet || strings.HasSuffix(req.URL.Path, "/auth/tokens") {
-		return network.RoundTrip(req)
-	}
-	body, err := io.ReadAll(cmp.Or[io.Reader](req.Body, http.NoBody))
-	if err != nil {
-		return nil, err
-	}
-	req.Body = io.NopCloser(bytes.NewReader(body))
-	if bytes.Contains(body, []byte(`"evacuate"`)) {
-		if text := d.run.beforeEvacuate.Swap(nil); text != nil {
-			d.run.play(&line{text: *text})
-		}
-	}
-	if killed := d.effect(func() { resp, err = network.RoundTrip(req) }); killed != nil { //nolint:bodyclose // returned below, and in memory
-		return nil, killed
-	}
-	return resp, err
 }
 
 func (d *daemon) List(ctx context.Context, kind string) ([]store.Record, error) {
@@ -144,62 +113,4 @@ func (d *daemon) Write(ctx context.Context, changes []store.Record) error {
 		return err
 	}
 	return d.effect(func() { d.run.store.write(changes) })
-}
-
-// disk is a store in memory that outlives the daemon, and can fail or hang.
-type disk struct {
-	mu      sync.Mutex
-	health  sim.Health
-	records map[string]store.Record
-}
-
-func (s *disk) set(h sim.Health) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.health = h
-}
-
-func (s *disk) await(ctx context.Context) error {
-	for ctx.Err() == nil {
-		s.mu.Lock()
-		health := s.health
-		s.mu.Unlock()
-		switch health {
-		case sim.Up:
-			return nil
-		case sim.Down:
-			return errors.New("no space left on device")
-		}
-		time.Sleep(time.Second)
-	}
-	return ctx.Err()
-}
-
-func (s *disk) clear() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.records = map[string]store.Record{}
-}
-
-func (s *disk) list(kind string) (records []store.Record) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, key := range slices.Sorted(maps.Keys(s.records)) {
-		if r := s.records[key]; r.Kind == kind {
-			records = append(records, r)
-		}
-	}
-	return records
-}
-
-func (s *disk) write(changes []store.Record) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, r := range changes {
-		if key := r.Kind + "/" + r.Key; r.Value == nil {
-			delete(s.records, key)
-		} else {
-			s.records[key] = r
-		}
-	}
 }

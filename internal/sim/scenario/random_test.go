@@ -1,73 +1,206 @@
 package scenario
 
 import (
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"lifeboat/internal/sim/seeded"
 )
 
-var seeds = flag.Int("seeds", 40, "how many random stories to play")
-
-// randomStory fails hosts and parts while tenants act, then mends everything.
-func randomStory(seed uint64) string {
-	rng := rand.New(rand.NewPCG(seed, 0))
-	one := func(choices ...string) string { return choices[rng.IntN(len(choices))] }
-	var b strings.Builder
-	add := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
-
-	add("cloud spawn=%s %s", one("2s", "20s"), one("", "", "resume-guests"))
-	ram := one("6", "8", "64")
-	add("hosts c1 c3 c5 ram=%s in=rack zone=east\nhosts c2 c4 c6 ram=%[1]s in=rack zone=%s", ram, one("east", "west"))
-	add("hosts spare ram=8 in=rack\ndisable spare reason=reserved\ngroup apart anti-affinity")
-	add("policy parallel=%s %s %s", one("1", "32"), one("", "move_stopped", "strict", "ignore-group-policy heal"), one("", "spares=aggregate", "spares=aggregate spare_target instanceha"))
-	for h := 1; h <= 4; h++ {
-		add("servers a%d on=c%d %s", h, h, one("", "group=apart", "local", "priority=900"))
-		add("servers b%d on=c%d %s", h, h, one("", "", "state=stopped", "locked"))
-	}
-	add("group close affinity\nservers pair on=%s count=2 group=close", one("c5", "c6"))
-	at := 25
-	for range 3 + rng.IntN(8) {
-		at += 1 + rng.IntN([]int{5, 40, 150}[rng.IntN(3)])
-		host, server := one("c1", "c2", "c3", "c4", "c5"), one("a", "b")+one("1", "2", "3", "4")
-		if rng.IntN(4) == 0 {
-			add("at %ds lifeboat %s may-fail", at, one("drain "+host, "drain "+host+" ignore-group-policy", "release "+host+" bring-back", "move "+server, "heal apart", "cancel "+host))
-			at += rng.IntN(15)
+func TestRandomStories(t *testing.T) {
+	seeded.Suite{Name: "random", Seeds: 300, Tell: tell, Play: func(story string) []string {
+		s, err := Parse(story)
+		if err != nil {
+			return []string{err.Error()}
 		}
-		add("at %ds %s", at, one("crash "+host, "crash "+host, "hang "+host, "wreck "+host, "reboot "+host, "comes-on "+host,
-			"stop "+server, "delete "+server, "lose-reply", "delay-request by=20s", "fail-spawns "+host, "lifeboat start",
-			"bmc "+host+" "+one("down", "up"), "part "+one("nova", "placement", "scheduler")+" "+one("down", "up")))
-	}
-	at += 120
-	for _, part := range []string{"nova", "placement", "scheduler"} {
-		add("at %ds part %s up", at, part)
-	}
-	for h := 1; h <= 5; h++ {
-		add("at %ds bmc c%d up\nat %[1]ds mend-spawns c%[2]d", at, h)
-	}
-	add("at %ds expect lifeboat live=true\nat %[1]ds expect job open=false|none", at+8*60)
-	return b.String()
+		return Run(s, Options{}).Failures
+	}}.Run(t)
 }
 
-func TestRandomStoriesKeepThePromises(t *testing.T) {
-	for seed := range uint64(*seeds) {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
-			story := randomStory(seed)
-			s, err := Parse(story)
-			if err != nil {
-				t.Fatal(err)
-			}
-			result := play(t, s, Options{})
-			// Nova may refuse a tenant, as it would in life.
-			failures := slices.DeleteFunc(result.Failures, func(f string) bool {
-				return strings.Contains(f, " (stop ") || strings.Contains(f, " (delete ")
-			})
-			if len(failures) > 0 {
-				t.Errorf("\n%s\n%s\n%s", story, result.Log, strings.Join(failures, "\n"))
-			}
-		})
+// teller writes one random story.
+type teller struct {
+	*rand.Rand
+	hosts, servers []string
+	setup          []string
+	timed          []timedAct
+	// struck is the host that failed last, at which later trouble mostly aims.
+	struck   string
+	noProbes bool
+}
+
+type timedAct struct {
+	at   time.Duration
+	text string
+}
+
+func tell(rng *rand.Rand) string {
+	t := &teller{Rand: rng}
+	t.build()
+	at := 12*time.Second + t.upTo(10*time.Second)
+	t.struck = t.one(t.hosts...)
+	// Most stories dwell on one kind of trouble: rare meetings of two faults then come up more often.
+	kinds := []func(time.Duration){t.hostFails, t.hostFails, t.deviceFails, t.novaFails, t.networkFails, t.lifeboatFails, t.tenantActs, t.operatorActs}
+	deck := slices.Clone(kinds)
+	for range 3 {
+		deck = append(deck, slices.Repeat([]func(time.Duration){kinds[t.IntN(len(kinds))]}, 3)...)
 	}
+	acts := 3 + t.IntN(8)
+	for i, sure := 0, t.IntN(3); i < acts; i++ {
+		if i == sure {
+			t.hostFails(at)
+		} else {
+			deck[t.IntN(len(deck))](at)
+		}
+		at += t.upTo([]time.Duration{time.Second, 4 * time.Second, 10 * time.Second, 45 * time.Second}[t.IntN(4)])
+	}
+	t.timed = slices.DeleteFunc(t.timed, func(a timedAct) bool { return a.at > at+30*time.Second })
+	slices.SortStableFunc(t.timed, func(a, b timedAct) int { return int(a.at - b.at) })
+	t.at(max(at, t.timed[len(t.timed)-1].at), "settle")
+	lines := t.setup
+	for _, act := range t.timed {
+		lines = append(lines, fmt.Sprintf("at %s %s", act.at, act.text))
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+func (t *teller) one(choices ...string) string { return choices[t.IntN(len(choices))] }
+
+// rarely returns each of the words once in n times.
+func (t *teller) rarely(n int, words ...string) string {
+	return strings.Join(slices.DeleteFunc(words, func(string) bool { return t.IntN(n) > 0 }), " ")
+}
+
+func (t *teller) upTo(d time.Duration) time.Duration {
+	return time.Duration(t.Int64N(int64(d))).Round(10 * time.Millisecond)
+}
+
+// spell is how long a fault lasts.
+func (t *teller) spell() time.Duration {
+	return time.Second + t.upTo([]time.Duration{3 * time.Second, 20 * time.Second, 100 * time.Second}[t.IntN(3)])
+}
+
+func (t *teller) host() string { return t.one(t.struck, t.one(t.hosts...)) }
+
+func (t *teller) server() string { return t.one(t.one("a", "b")+t.struck[1:], t.one(t.servers...)) }
+
+func (t *teller) add(words ...string) { t.setup = append(t.setup, strings.Join(words, " ")) }
+
+func (t *teller) at(at time.Duration, words ...string) {
+	t.timed = append(t.timed, timedAct{at, strings.Join(words, " ")})
+}
+
+func (t *teller) build() {
+	t.add("cloud boot=35s spawn="+t.one("2s", "2s", "15s"), t.rarely(4, "resume-guests"), t.rarely(10, "microversion=104", "token-life=1m", "page=2", "skew="+t.one("-1h", "90s")))
+	t.add("network services=" + t.one("0s", "600ms", "1s", "1s", "1s"))
+	t.add("group apart anti-affinity\ngroup close affinity")
+	t.hosts = []string{"c1", "c2", "c3", "c4", "c5"}[:3+t.IntN(3)]
+	ram, west, pool := t.one("4", "6", "64"), t.one("east", "west"), t.rarely(4, "pool=ceph")
+	for i, h := range t.hosts {
+		t.add("hosts", h, "ram="+ram, "in=rack", "zone="+[]string{"east", west}[i%2], pool, t.rarely(8, "pdu"))
+	}
+	spares := t.rarely(5, t.one("spares=aggregate", "spares=aggregate spare_target"))
+	if spares != "" {
+		t.add("hosts spare1 ram=8 in=rack zone=east", pool, "\ndisable spare1 reason=reserved")
+	}
+	t.noProbes = t.IntN(20) == 0
+	t.add("policy unsure_for="+t.one("1m", "1m", "1m", "5m"), spares, strings.Replace(pool, "pool", "shared_storage", 1), map[bool]string{true: "no-probes"}[t.noProbes],
+		t.rarely(8, "parallel=1", "move_stopped", "strict", "ignore-group-policy", "heal", "instanceha", "restart_crashed", "ordered", "wait_for_return=20s"))
+	for i, h := range t.hosts {
+		a, b := fmt.Sprint("a", i+1), fmt.Sprint("b", i+1)
+		t.servers = append(t.servers, a, b)
+		t.add("servers", a, "ram=1 on="+h, t.one("", "", "group=apart", "local", "local tags=evacuable", "priority=900"))
+		t.add("servers", b, "ram=2 on="+h, t.one("", "", "", "state=stopped", "state=stopped", "locked", "state=paused", "metadata=lifeboat:recovery_action~stop"), t.rarely(12, "migration="+t.one("fails", "never-ends")))
+	}
+	if ram != "4" && t.IntN(3) == 0 {
+		t.add("servers pair1 pair2 ram=1 group=close on=" + t.one(t.hosts...))
+		t.servers = append(t.servers, "pair1", "pair2")
+	}
+}
+
+func (t *teller) hostFails(at time.Duration) {
+	t.struck = t.one(t.struck, t.one(t.hosts...), t.one(t.hosts...))
+	fault := t.one("crash", "crash", "crash", "hang", "hang", "wreck", "reboot", "panic", "kill-agent", "cut")
+	if fault == "kill-agent" && t.noProbes {
+		// With Nova as the only witness, that is a dead host.
+		fault = "hang"
+	}
+	t.at(at, fault, t.struck)
+	if t.IntN(4) == 0 {
+		t.at(at+t.spell(), t.one("comes-on", "restore"), t.struck)
+	}
+}
+
+func (t *teller) deviceFails(at time.Duration) {
+	host := t.host()
+	if t.IntN(3) == 0 {
+		t.at(at, "quirks", host, t.one("off-delay=8s", "off-delay=45s", "on-delay=20s", "refuse-off=500", "refuse-on-for=40s", "hide-power"))
+		return
+	}
+	t.at(at, "bmc", host, t.one("down", "down", "hanging"))
+	t.at(at+t.spell(), "bmc", host, "up")
+}
+
+func (t *teller) novaFails(at time.Duration) {
+	part := t.one("part nova", "part nova", "part bus", "part conductor", "part scheduler", "part placement", "part keystone", "part glance", "part database", "cell cell1", "")
+	if part == "" {
+		host := t.one(t.hosts...)
+		t.at(at, "fail-spawns", host)
+		t.at(at+t.spell(), "mend-spawns", host)
+		return
+	}
+	health, lasts := t.one("down", "down", "hanging"), t.spell()
+	if health == "hanging" {
+		// The promises rest on a bound to how late a request can arrive.
+		lasts = min(lasts, 25*time.Second)
+	}
+	t.at(at, part, health)
+	t.at(at+lasts, part, "up")
+}
+
+func (t *teller) networkFails(at time.Duration) {
+	switch t.IntN(6) {
+	case 0:
+		t.at(at, "isolate")
+		t.at(at+t.spell(), "reconnect")
+	case 1:
+		t.at(at, "network lossy="+t.one("10", "40"))
+		t.at(at+t.spell(), "network lossy=0")
+	default:
+		t.at(at, t.one("lose-reply", "delay-request by=20s", "network lose-answer", "network late=3s", "network late=25s", "network listing=3s"))
+	}
+}
+
+func (t *teller) lifeboatFails(at time.Duration) {
+	switch t.IntN(6) {
+	case 0:
+		t.at(at, "lifeboat kill")
+		t.at(at+t.spell(), "lifeboat start")
+	case 1:
+		t.at(at, "store", t.one("down", "hanging"))
+		t.at(at+t.spell(), "store up")
+	default:
+		t.at(at, fmt.Sprintf("lifeboat dies in-steps=%d for=%s", 1+t.IntN(24), t.spell()), t.rarely(6, "forget"))
+	}
+}
+
+func (t *teller) tenantActs(at time.Duration) {
+	t.at(at, t.one("stop", "stop", "stop", "start", "delete", "pause", "lock", "rename", "crash-guest", "migrate-anywhere"), t.server(), "may-fail")
+}
+
+func (t *teller) operatorActs(at time.Duration) {
+	host := t.host()
+	if t.IntN(8) == 0 {
+		t.at(at, "disable", host, "reason=new+disks")
+		return
+	}
+	t.at(at, "lifeboat", t.one(
+		"drain "+host+" timeout=1m", "drain "+host+" timeout=1m "+t.one("force", "ignore-group-policy"), "release "+host, "release "+host+" bring-back timeout=1m",
+		"move "+t.server()+" timeout=1m", "heal apart timeout=1m", "cancel "+host, "lock "+host, "unlock "+host, "maintain "+host,
+		"update apart policy="+t.one("soft-anti-affinity", "anti-affinity"), "pause "+t.one(host, "")+" for="+t.spell().String(),
+		"recover "+host, "confirm-off "+host+" if-off", "power "+host+" on",
+	), "may-fail")
 }

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -40,7 +39,7 @@ const afterKill = 8 * time.Minute
 type run struct {
 	opts    Options
 	world   *sim.World
-	network http.RoundTripper
+	network network
 
 	// The daemon's configuration.
 	policy                       compute.Policy
@@ -49,13 +48,16 @@ type run struct {
 	self                         compute.Self
 	noProbes, dryRun, noDatabase bool
 
-	packets packets
-	store   disk
-	current atomic.Pointer[daemon]
-	lives   sync.WaitGroup
-	steps   atomic.Int64
-	slow    atomic.Int64
-	killed  chan struct{}
+	packets  packets
+	store    disk
+	current  atomic.Pointer[daemon]
+	starting sync.Mutex
+	lives    sync.WaitGroup
+	steps    atomic.Int64
+	death    atomic.Pointer[death]
+	killed   chan death
+	// ended stops a revival that is due after the story.
+	ended chan struct{}
 	// forgot is set once the store has been deleted, and with it the reasons given so far.
 	forgot bool
 
@@ -71,7 +73,8 @@ type run struct {
 // Run plays a script.
 func Run(s Script, opts Options) Result {
 	r := &run{opts: opts, policy: compute.DefaultPolicy(), self: compute.Self{Name: "controller"},
-		entries: map[string]entry{}, addresses: map[string][]netip.Addr{}, killed: make(chan struct{}, 1)}
+		entries: map[string]entry{}, addresses: map[string][]netip.Addr{}, killed: make(chan death, 16), ended: make(chan struct{})}
+	r.death.Store(&death{int64(opts.KillAtStep), opts.DownFor, opts.Forget})
 	r.transcript.start = time.Now()
 	r.store.clear()
 	setup, cloud := s.setup, sim.Options{}
@@ -81,13 +84,14 @@ func Run(s Script, opts Options) Result {
 		r.check(l.done())
 	}
 	r.world = sim.New(cloud)
-	r.network = r.world.Transport()
+	r.network.wire = r.world.Transport()
 	r.packets.world, r.packets.dumping, r.packets.sent = r.world, map[string]bool{}, map[inventory.Packet]time.Time{}
 	for _, l := range setup {
 		r.play(l)
 	}
 	if r.check(r.start(false)) {
 		r.playTimed(s)
+		close(r.ended)
 		r.daemon().kill()
 	}
 	failures := append(r.world.Violations(), r.world.Settled()...)
@@ -134,12 +138,15 @@ func (r *run) waitUntil(then time.Time) {
 		select {
 		case <-time.After(min(time.Until(then), 5*time.Second)):
 			r.checkExplained()
-		case <-r.killed:
+		case death := <-r.killed:
 			r.transcript.add("", "> killed", "", "")
-			r.forgot = r.opts.Forget
+			r.forgot = r.forgot || death.forget
 			r.lives.Go(func() {
-				time.Sleep(r.opts.DownFor)
-				r.check(r.start(r.opts.Forget))
+				select {
+				case <-time.After(death.downFor):
+					r.check(r.start(death.forget))
+				case <-r.ended:
+				}
 			})
 		}
 	}

@@ -56,7 +56,7 @@ func Parse(text string) (Script, error) {
 		l.at, l.text = at, strings.Join(fields[2:], " ")
 		s.timed = append(s.timed, l)
 	}
-	if !slices.ContainsFunc(s.timed, func(l *line) bool { return strings.HasPrefix(l.text, "expect ") }) {
+	if !slices.ContainsFunc(s.timed, func(l *line) bool { return strings.HasPrefix(l.text, "expect ") || l.text == "settle" }) {
 		return s, errors.New("the script expects nothing")
 	}
 	return s, nil
