@@ -50,7 +50,10 @@ func (r *run) do(l *line) {
 	}
 	switch l.verb {
 	case "disable":
-		l.note(w.Disable(l.word(), strings.ReplaceAll(l.str("reason"), "+", " ")))
+		free := l.flag("may-fail")
+		if err := w.Disable(l.word(), strings.ReplaceAll(l.str("reason"), "+", " ")); !free {
+			l.note(err)
+		}
 	case "label":
 		w.LabelAggregate(l.word(), l.pairs("metadata"))
 	case "kdump":

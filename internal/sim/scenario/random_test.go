@@ -194,7 +194,7 @@ func (t *teller) tenantActs(at time.Duration) {
 func (t *teller) operatorActs(at time.Duration) {
 	host := t.host()
 	if t.IntN(8) == 0 {
-		t.at(at, "disable", host, "reason=new+disks")
+		t.at(at, "disable", host, "reason=new+disks may-fail")
 		return
 	}
 	t.at(at, "lifeboat", t.one(

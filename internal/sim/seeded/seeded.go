@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -21,7 +20,7 @@ import (
 var (
 	first = flag.Uint64("seed", 0, "the first seed")
 	count = flag.Uint64("seeds", 0, "how many random stories to play")
-	kinds = flag.Int("kinds", 1, "stop after this many kinds of failure")
+	most  = flag.Uint64("failures", 1, "stop after this many")
 	out   = flag.String("shrunk", os.TempDir(), "the folder for shrunk stories")
 )
 
@@ -45,26 +44,18 @@ func (s Suite) Run(t *testing.T) {
 		n = *count
 	}
 	var next, played, failed atomic.Uint64
-	var found atomic.Int64
-	var seen sync.Map
 	t.Cleanup(func() { t.Logf("%d of %d stories from seed %d failed", failed.Load(), played.Load(), *first) })
 	for worker := range runtime.GOMAXPROCS(0) {
 		t.Run(fmt.Sprint("worker=", worker), func(t *testing.T) {
 			t.Parallel()
-			for i := next.Add(1) - 1; i < n && found.Load() < int64(*kinds); i = next.Add(1) - 1 {
+			for i := next.Add(1) - 1; i < n && failed.Load() < *most; i = next.Add(1) - 1 {
 				seed := *first + i
 				story := s.Tell(rand.New(rand.NewPCG(seed, 0)))
 				failure := s.failure(t, story)
-				if played.Add(1); failure == "" {
-					continue
+				if played.Add(1); failure != "" {
+					failed.Add(1)
+					s.report(t, seed, story, failure)
 				}
-				failed.Add(1)
-				if _, known := seen.LoadOrStore(kind(failure), true); known {
-					t.Errorf("seed %d: %s", seed, failure)
-					continue
-				}
-				found.Add(1)
-				s.report(t, seed, story, failure)
 			}
 		})
 	}
