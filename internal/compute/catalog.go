@@ -13,7 +13,7 @@ import (
 // readCatalog keeps up with whether any flavor or image has the tag, if the selection asks.
 func (c *Controller) readCatalog(now time.Time) {
 	t, cloud, policy := &c.cataloguing, c.settings.Cloud, c.settings.Policy.Move
-	pause := max(time.Minute, 50*t.cost())
+	pause := max(time.Minute, 50*t.usual())
 	if t.err != nil {
 		pause = t.cost() + 10*time.Second
 	}

@@ -69,6 +69,7 @@ type Controller struct {
 
 	// The rest belongs to the loop.
 	ctx         context.Context
+	awake       time.Time // since when it has run without a stall
 	settings    Settings
 	hosts       map[string]*host
 	sorted      []*host         // those that are not Ironic's, by name
@@ -135,6 +136,7 @@ func New(ctx context.Context, o Options) (*Controller, error) {
 		watch: watch{seen: map[string]time.Time{}, pending: map[string]changed{}, crashes: map[string]guests.Crash{}},
 	}
 	c.started = c.now()
+	c.awake = c.started
 	c.health.Store(&health{ticked: c.started, unready: errStarting})
 	if err := c.loadRecords(ctx); err != nil {
 		return nil, err

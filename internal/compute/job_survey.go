@@ -28,11 +28,11 @@ func (c *Controller) surveyJobIfDue(now time.Time, j *job, going bool) {
 	pause := max(jobPollEvery, t.cost())
 	switch {
 	case move.Count(j.Servers, move.Is(move.Moving)) >= jobBacklog && j.CancelledBy == "":
-		pause = max(jobPollSlowly, 4*t.cost())
+		pause = max(jobPollSlowly, 4*t.usual())
 	case !under && !going && t.err == nil && (j.survey == nil || j.survey.RoomErr == nil):
 		return
 	case !under && move.Count(j.Servers, move.Is(move.Queued)) == 0 && j.Active(now):
-		pause = max(min(now.Sub(j.changed)/4, slowSurveyEvery), time.Second, 2*t.cost())
+		pause = max(min(now.Sub(j.changed)/4, slowSurveyEvery), time.Second, 2*t.usual())
 	}
 	if !t.due(now, pause) || !t.ready(now, time.Second, slowSurveyEvery) {
 		return

@@ -25,7 +25,7 @@ const (
 // pollServices reads every heartbeat in one request, paced by what that costs Nova.
 func (c *Controller) pollServices(now time.Time) {
 	t := &c.polling
-	pause := max(time.Second, 4*t.cost())
+	pause := max(time.Second, 4*t.usual())
 	switch {
 	case t.err != nil:
 		pause = t.cost() + time.Second

@@ -187,7 +187,7 @@ func (c *Controller) Recover(ctx context.Context, name string, force bool, by st
 		if len(stop) > 0 {
 			return inc, reason.Refuse(stop...)
 		}
-		inc = c.ordered(now, h, by).Ordered(now, by)
+		inc = c.ordered(now, h, by).Ordered(now, by, force)
 		return inc, c.commit(now, change{host: h, incident: inc})
 	})
 }

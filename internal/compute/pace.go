@@ -58,7 +58,7 @@ func (c *Controller) surveyIfDue(now time.Time, h *host) {
 	}
 	if pause > 0 {
 		// Nova gets as much time for the moves as for telling us about them.
-		pause = max(pause, 2*t.cost())
+		pause = max(pause, 2*t.usual())
 	}
 	if !wanted || !t.due(now, pause) || !t.ready(now, time.Second, slowSurveyEvery) {
 		return

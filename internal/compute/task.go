@@ -10,6 +10,9 @@ type task struct {
 	cancel       context.CancelFunc // set while it runs
 	began, ended time.Time
 	err          error
+	// asOf is when the last run that counted began. Last is what it cost, and before what the one before it did.
+	asOf         time.Time
+	last, before time.Duration
 	// failures counts the errors in a row, the first of which came at failingSince.
 	failures     int
 	failingSince time.Time
@@ -19,6 +22,9 @@ func (t *task) running() bool { return t.cancel != nil }
 
 // cost is how long the last run took.
 func (t *task) cost() time.Duration { return t.ended.Sub(t.began) }
+
+// usual is the cost to pace by. One slow answer must not keep the next question away for minutes.
+func (t *task) usual() time.Duration { return min(t.last, t.before) }
 
 // due reports that the task is idle and that pause has passed since it last began.
 func (t *task) due(now time.Time, pause time.Duration) bool {
@@ -65,6 +71,7 @@ func launch[T any](c *Controller, t *task, work func(context.Context) (T, error)
 			if stopped {
 				return
 			}
+			t.asOf, t.last, t.before = t.began, t.cost(), t.last
 			if t.err = err; err == nil {
 				t.failures = 0
 			} else if t.failures++; t.failures == 1 {

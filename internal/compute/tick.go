@@ -30,6 +30,7 @@ type change struct {
 }
 
 func (c *Controller) tick(now time.Time) {
+	c.noteStall(now)
 	c.pollServices(now)
 	c.readTopology(now)
 	c.readCatalog(now)
@@ -39,7 +40,8 @@ func (c *Controller) tick(now time.Time) {
 	unready := c.assess(now)
 	c.tendFenceTest(now)
 	var changes []change
-	if c.layout != nil {
+	aware := c.layout != nil && c.caughtUp()
+	if aware {
 		changes = c.decide(now)
 	}
 	if c.record(now, changes) == nil {
@@ -50,7 +52,7 @@ func (c *Controller) tick(now time.Time) {
 			}
 			c.sendAll(now, ch.host, ch.commands)
 		}
-		if c.layout != nil && !stale {
+		if aware && !stale {
 			c.tendLocks(now)
 			c.runJobs(now, changes)
 			c.tendOverrides(now)
@@ -64,7 +66,7 @@ func (c *Controller) tick(now time.Time) {
 		c.surveyIfDue(now, h)
 		c.checkBlip(now, h)
 		c.show(now, h)
-		c.urgent = c.urgent || h.imminent(now)
+		c.urgent = c.urgent || h.imminent(now) || h.incident != nil && h.decision.WantsRow
 	}
 	c.forget(now)
 	c.health.Store(&health{ticked: now, unready: unready})
@@ -200,7 +202,7 @@ func (c *Controller) view(now time.Time, h *host, inc recovery.Incident) recover
 	v := recovery.View{
 		Now: now, Policy: c.settings.Policy.Recover, Host: &h.Host, HasDevice: h.fencer != nil, Power: *power,
 		ProofHeld: h.proofHeld, Inbound: h.inbound, Failures: len(h.recentFailures(now)),
-		Dialect: c.settings.Policy.Dialect, Started: c.started, Spare: c.spareView(h, inc), RecentFences: len(c.fenceStarts),
+		Dialect: c.settings.Policy.Dialect, Started: c.awake, Spare: c.spareView(h, inc), RecentFences: len(c.fenceStarts),
 		Blocked: c.blocked, Frozen: c.frozen(now, h), DryRun: c.dryRun,
 		FenceErr: h.fencing.err, ServiceErr: h.updating.err, PowerOnErr: h.switching.err, WithdrawErr: h.withdrawing.err, SurveyErr: h.surveying.err,
 	}

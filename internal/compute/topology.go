@@ -41,9 +41,9 @@ type layout struct {
 
 func (c *Controller) readTopology(now time.Time) {
 	t := &c.mapping
-	pause := max(time.Minute, 50*t.cost())
+	pause := max(time.Minute, 50*t.usual())
 	if c.remap || t.err != nil {
-		pause = max(2*time.Second, 4*t.cost())
+		pause = max(2*time.Second, 4*t.usual())
 	}
 	if !t.due(now, pause) {
 		return

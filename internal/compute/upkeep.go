@@ -63,9 +63,9 @@ func (c *Controller) keepUp(now time.Time) {
 	}
 	switch {
 	case len(c.jobs) > 0 || u.returning.running() || u.healing.running():
-	case len(c.displaced) > 0 && u.returning.due(now, max(returnEvery, 20*u.returning.cost())):
+	case len(c.displaced) > 0 && u.returning.due(now, max(returnEvery, 20*u.returning.usual())):
 		c.returnHome(now)
-	case policy.HealGroups && u.healing.due(now, max(healEvery, 50*u.healing.cost())):
+	case policy.HealGroups && u.healing.due(now, max(healEvery, 50*u.healing.usual())):
 		c.heal(now)
 	}
 }

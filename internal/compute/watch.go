@@ -85,7 +85,7 @@ func (c *Controller) watchGuests(now time.Time) {
 	if !c.novaTrouble(now).IsZero() {
 		return
 	}
-	if w.listing.due(now, max(watchEvery, 20*w.listing.cost())) {
+	if w.listing.due(now, max(watchEvery, 20*w.listing.usual())) {
 		c.listChanges()
 	}
 	if w.reading.due(now, tickEvery) && w.reading.ready(now, time.Second, watchEvery) {

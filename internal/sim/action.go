@@ -20,11 +20,12 @@ const (
 type caller struct {
 	actor   actor
 	request string
+	sent    time.Time
 }
 
 func (w *World) callerFor(a actor) caller {
 	w.requests++
-	return caller{a, "req-" + uuid("request", w.requests)}
+	return caller{a, "req-" + uuid("request", w.requests), w.now}
 }
 
 // refusal is an API's "no", in the API's own words.

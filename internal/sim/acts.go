@@ -84,7 +84,7 @@ func (w *World) asOperator(name string, c serviceChange) error {
 	if err != nil {
 		return err
 	}
-	if err := w.updateService(h, c, operator); err != nil {
+	if err := w.updateService(h, c, w.callerFor(operator)); err != nil {
 		return err
 	}
 	if c.disabled != nil && w.countsAsUp(h) && w.responsive(h) {

@@ -78,12 +78,14 @@ type host struct {
 	summary *inventory.Provider
 
 	// What the promises are judged by.
-	disabledByOther    bool
-	commanded          bool // a fence device got a power command since the host last came on
-	cameOnEarly        bool // with moves open or waiting, and no guest has run since
-	waived, orderedOff bool
-	silent             bool
-	silenceChanged     time.Time
+	disabledByOther, disabledAlive bool
+	disabledAt                     time.Time
+	cameOnItself                   bool // the last time
+	commanded                      bool // a fence device got a power command since the host last came on
+	cameOnEarly                    bool // with moves open or waiting, and no guest has run since
+	waived, orderedOff             bool
+	silent                         bool
+	silenceChanged                 time.Time
 }
 
 func (h *host) name() string {

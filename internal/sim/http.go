@@ -135,6 +135,9 @@ func (w *World) networkFaults(r *request) (delay time.Duration, lose bool) {
 func (w *World) handle(r *request, part Part, rt route) (reply, error) {
 	defer w.enter()()
 	r.by = w.callerFor(controller)
+	if sent, ok := r.Context().Value(sentKey{}).(time.Time); ok {
+		r.by.sent = sent
+	}
 	r.header.Set("X-Openstack-Request-Id", r.by.request)
 	r.header.Set("Date", w.novaTime(w.now).Format(http.TimeFormat))
 	if rt.access != anyone {

@@ -102,7 +102,7 @@ func (w *World) putService(r *request) (reply, error) {
 	if body.Reason != nil {
 		change.reason = *body.Reason
 	}
-	if err := w.updateService(h, change, r.by.actor); err != nil {
+	if err := w.updateService(h, change, r.by); err != nil {
 		return reply{}, err
 	}
 	row := w.serviceRow(h)

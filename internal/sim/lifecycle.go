@@ -139,6 +139,7 @@ func (w *World) pause(s *server, by caller) error {
 	if err := s.ready(by, "pause", Active); err != nil {
 		return err
 	}
+	s.wish, s.wishedAt = wishPaused, w.now
 	w.order(s, by, "pause", taskPausing, func(s *server, h *host, a *action) {
 		w.carryOut(s, h, w.beginEvent(a, "compute_pause_instance"), taskPausing, Paused, func(d *domain) {
 			if d.inMemory() {

@@ -180,6 +180,8 @@ func (w *World) checkPowerOff(h *host) {
 		w.violate(3, h, "%s is powered off while its guests run", h.name())
 	case h.alive():
 		w.violate(2, h, "%s is powered off while it is alive", h.name())
+	case h.forcedDown && h.cameOnItself:
+		// It is booting, and word that its last move has ended may not have reached the controller.
 	case !h.holdsGuests() && !awaited && (!w.movesStopped || len(h.servers) == 0) && !slices.ContainsFunc(h.servers, (*server).stranded):
 		w.violate(3, h, "%s is powered off with nothing to move", h.name())
 	}
@@ -191,13 +193,20 @@ func (w *World) checkPowerOn(h *host) {
 	}
 }
 
+// raced reports that somebody's act came too late for a request to take it into account. Nova has no conditional write.
+func (c caller) raced(act time.Time) bool {
+	const slowPoll = 5 * time.Second
+	return c.sent.Sub(act) < slowPoll
+}
+
 var controllers = regexp.MustCompile(`\breserved\b|^instanceha evacuation( complete| \(|:)`)
 
-func (w *World) noteServiceChange(h *host, c serviceChange, by actor) {
-	if by != controller {
+func (w *World) noteServiceChange(h *host, c serviceChange, by caller) {
+	if by.actor != controller {
 		if c.disabled != nil {
 			// A spare, and a host that InstanceHA was recovering, are there for a controller to enable.
 			h.disabledByOther = *c.disabled && !controllers.MatchString(c.reason)
+			h.disabledAt, h.disabledAlive = w.now, h.alive()
 		}
 		return
 	}
@@ -206,6 +215,8 @@ func (w *World) noteServiceChange(h *host, c serviceChange, by actor) {
 	}
 	switch {
 	case c.disabled == nil || !h.disabledByOther:
+	case by.raced(h.disabledAt) && (c.forcedDown == nil || !h.disabledAlive):
+		h.disabledByOther = false
 	case !*c.disabled:
 		h.disabledByOther = false
 		w.violate(4, h, "%s is enabled, though somebody else disabled it", h.name())
@@ -218,12 +229,13 @@ func (w *World) noteStart(s *server, by caller) {
 	parked := s.parked
 	s.parked = false
 	if by.actor != controller {
-		s.wish, s.revived = wishRunning, false
+		s.wish, s.wishedAt, s.revived = wishRunning, w.now, false
 		return
 	}
 	s.asked.Starts++
 	switch {
-	case s.wish == wishStopped:
+	case by.raced(s.wishedAt):
+	case s.wish == wishStopped || s.wish == wishPaused:
 		w.violate(4, s.host, "%s is started, though its owner stopped it", s.spec.Name)
 	case s.staysDown() && !parked:
 		w.violate(4, s.host, "%s is started, though its recovery action is stop", s.spec.Name)
@@ -232,7 +244,7 @@ func (w *World) noteStart(s *server, by caller) {
 
 func (w *World) noteStop(s *server, by caller) {
 	if by.actor != controller {
-		s.wish = wishStopped
+		s.wish, s.wishedAt = wishStopped, w.now
 		return
 	}
 	s.asked.Stops++
@@ -244,7 +256,7 @@ func (w *World) noteStop(s *server, by caller) {
 }
 
 func (w *World) checkInterruption(s *server, how string) {
-	if s.wish == wishRunning && s.runs() && !w.forcedStops {
+	if (s.wish == wishRunning || s.wish == wishPaused) && s.runs() && !w.forcedStops {
 		w.violate(3, s.host, "%s is %s while it runs, and nobody asked for that", s.spec.Name, how)
 	}
 }

@@ -118,6 +118,7 @@ type server struct {
 
 	// What its owner wants.
 	wish          wish
+	wishedAt      time.Time
 	lockedByOther bool
 	deleteUndone  bool // an evacuation wiped out its owner's delete
 	parked        bool // the controller stopped it while it ran
@@ -130,6 +131,7 @@ const (
 	wishNothing wish = iota
 	wishRunning
 	wishStopped
+	wishPaused
 	wishDeleted
 )
 
@@ -206,6 +208,9 @@ func (w *World) AddServer(spec ServerSpec) error {
 	s.updated, s.volumeZone = w.now.Add(-longAgo), h.spec.Zone
 	s.locked, s.lockedByOther = spec.Locked, spec.Locked && spec.LockReason != "instanceha-evacuation"
 	switch {
+	case spec.State == Paused:
+		s.wish = wishPaused
+		w.beginAction(s, "pause", w.callerFor(tenant)).at = s.updated
 	case power != guestShutdown:
 		s.wish = wishRunning
 	case spec.State == Stopped:

@@ -12,7 +12,7 @@ type serviceChange struct {
 }
 
 // updateService saves a change. Telling nova-compute is a separate matter.
-func (w *World) updateService(h *host, c serviceChange, by actor) error {
+func (w *World) updateService(h *host, c serviceChange, by caller) error {
 	if w.cellDown(h) {
 		return errCellDown
 	}

@@ -100,7 +100,10 @@ func (d *device) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 // effect even if its context ends.
 func (w *World) Transport() http.RoundTripper { return transport{w, w.Handler()} }
 
-type lateKey struct{}
+type (
+	lateKey struct{}
+	sentKey struct{}
+)
 
 // Late makes a request on Transport spend d in the network.
 func Late(ctx context.Context, d time.Duration) context.Context {
@@ -147,7 +150,7 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		d.judge(!bytes.Contains(body, []byte("Off")))
 	}
 	late, _ := r.Context().Value(lateKey{}).(time.Duration)
-	served := r.Clone(r.Context())
+	served := r.Clone(context.WithValue(r.Context(), sentKey{}, t.w.opt.now()))
 	served.Body, served.Host = io.NopCloser(bytes.NewReader(body)), cmp.Or(r.Host, r.URL.Host)
 	answer := make(chan *http.Response, 1)
 	go func() {

@@ -64,6 +64,9 @@ func (h *Heartbeat) learnPace(stamp time.Time) {
 // Last returns a time after which the latest beat came; zero if none was seen.
 func (h *Heartbeat) Last() time.Time { return h.beats[0] }
 
+// Asked returns when the poll that gave Row began.
+func (h *Heartbeat) Asked() time.Time { return h.polled }
+
 // silence is how long polls have shown no beat, counted from no earlier than from.
 func (h *Heartbeat) silence(from time.Time) time.Duration {
 	return h.polled.Sub(latest(h.since, from))

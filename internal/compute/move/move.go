@@ -87,6 +87,8 @@ type Tracking struct {
 	Accepted bool      `json:"accepted,omitempty"`
 	// ClaimedAt is when Placement was first known to count it at its destination.
 	ClaimedAt time.Time `json:"claimed_at,omitzero"`
+	// TakenAt is when its destination was first known to have taken the request from its queue.
+	TakenAt time.Time `json:"taken_at,omitzero"`
 	// ReadAt is the server's updated time, on Nova's clock, in the read that led to
 	// our first request. It is zero if we have sent none.
 	ReadAt time.Time `json:"read_at,omitzero"`

@@ -305,7 +305,7 @@ func (p *planner) send(m *Move, s inventory.Server, fit placement.Fit) Command {
 	t.Seen = len(p.sv.records(*m))
 	t.SentAt, t.Accepted, t.ClaimedAt, t.ReadAt, t.Fits = p.Now, false, time.Time{}, cmp.Or(t.ReadAt, s.UpdatedAt), fit.Hosts
 	m.Attempts++
-	m.Dest, t.Away = fit.Dest, fit.Away
+	m.Dest, t.Away, t.TakenAt = fit.Dest, fit.Away, time.Time{}
 	m.set(p.Now, Moving, why)
 	return Command{Verb: verb, ServerID: m.ServerID, Dest: fit.Dest, Sent: p.Now}
 }

@@ -46,6 +46,10 @@ func Settle(e Env, moves []Move, sv *Survey, back bool) ([]Move, []Command) {
 			if t.NotBefore = e.Now.Add(nudgeWait); m.Status != Moving {
 				t.SentAt = e.Now
 			}
+			if verb == HardReboot {
+				// Nova takes a second one too, so one that comes late would hit the running guest.
+				t.NotBefore = e.Now.Add(e.Policy.LateRequests)
+			}
 			commands = append(commands, Command{Verb: verb, ServerID: m.ServerID, Record: t.Record, Sent: e.Now})
 		}
 	}

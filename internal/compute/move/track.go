@@ -99,7 +99,7 @@ func (e Env) adopt(m *Move, sv *Survey) {
 			t.Base = r.ID - 1
 		}
 	}
-	t.Seen, t.Accepted, t.SentAt, t.Settled, m.Dest = 0, true, e.Now, false, ""
+	t.Seen, t.Accepted, t.SentAt, t.TakenAt, t.Settled, m.Dest = 0, true, e.Now, time.Time{}, false, ""
 	m.Attempts = max(m.Attempts, 1)
 	m.set(e.Now, Moving, reason.New("found-moving", "an evacuation was already under way"))
 }
@@ -176,9 +176,9 @@ func (e Env) followDest(m *Move, sv *Survey) (abandoned bool) {
 	t := &m.Tracking
 	dests := sv.claimants(*m)
 	if len(dests) > 0 {
-		m.Dest, t.Suspects, t.ClaimedAt = dests[0], nil, cmp.Or(t.ClaimedAt, sv.At)
+		m.Dest, t.Suspects, t.ClaimedAt, t.TakenAt = dests[0], nil, cmp.Or(t.ClaimedAt, sv.At), cmp.Or(t.TakenAt, sv.At)
 		offAt := e.Host(m.Dest).OffAt
-		abandoned = len(dests) == 1 && (e.fenced(dests, sv.Began) || offAt.After(t.ClaimedAt) && offAt.Before(sv.Began))
+		abandoned = len(dests) == 1 && (e.fenced(dests, sv.Began) || offAt.After(t.TakenAt) && offAt.Before(sv.Began))
 	} else if holders, dispatched := sv.Holders[m.ServerID]; dispatched {
 		// The request is in the queue of a host that Placement counts the server on. But
 		// Placement also counts it on hosts of earlier failures, so all must have stopped.
@@ -205,7 +205,7 @@ func (e Env) followDest(m *Move, sv *Survey) (abandoned bool) {
 func (e Env) expectDelivery(m *Move) {
 	t := &m.Tracking
 	t.Lost = slices.DeleteFunc(slices.Clone(t.Lost), func(host string) bool { return slices.Contains(t.Undelivered, host) })
-	t.Abandoned, t.Undelivered, t.ClaimedAt, t.SentAt, m.Dest = t.Abandoned-1, nil, time.Time{}, e.Now, ""
+	t.Abandoned, t.Undelivered, t.ClaimedAt, t.TakenAt, t.SentAt, m.Dest = t.Abandoned-1, nil, time.Time{}, time.Time{}, e.Now, ""
 	m.set(e.Now, Moving, reason.New("redelivered", "its destination is back, and finds the request still in its queue"))
 }
 
@@ -259,6 +259,12 @@ func (e Env) giveUp(m *Move, cause string) {
 // notSentWait paces requests that Nova never saw, which cost no attempt.
 const notSentWait = 5 * time.Second
 
+// lost reports that a request may yet reach Nova, or have reached it.
+func lost(err error) bool {
+	return err != nil && !slices.ContainsFunc([]error{inventory.ErrNotSent, inventory.ErrDenied, inventory.ErrRefused, inventory.ErrNotFound},
+		func(kind error) bool { return errors.Is(err, kind) })
+}
+
 // Answered returns the moves after Nova's answer to a command.
 func Answered(e Env, moves []Move, c Command, err error) []Move {
 	i := slices.IndexFunc(moves, func(m Move) bool { return m.ServerID == c.ServerID && m.Tracking.SentAt.Equal(c.Sent) })
@@ -272,6 +278,9 @@ func Answered(e Env, moves []Move, c Command, err error) []Move {
 		// Its owner may have stopped it first, and then it is not ours to start again.
 		m.Tracking.ReadAt = time.Time{}
 	case !c.Verb.Moves():
+		if c.Verb == HardReboot && !lost(err) {
+			m.Tracking.NotBefore = c.Sent.Add(nudgeWait)
+		}
 		if err != nil && (m.Status == Restarting || m.Status == Stopping) {
 			m.Reason = reason.New("request-failed", "%s failed: %v", c.Verb, err)
 		}

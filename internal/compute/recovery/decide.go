@@ -15,7 +15,7 @@ type View struct {
 	Now     time.Time
 	Policy  Policy
 	Dialect marks.Dialect
-	// Started is when this process began to listen.
+	// Started is since when this process has listened without a break.
 	Started time.Time
 	Host    *detect.Host
 	Spare   SpareView
@@ -74,6 +74,8 @@ type Decision struct {
 	// Spare is a change to the service of the incident's spare.
 	Spare *inventory.ServiceChange
 	Work  Work
+	// WantsRow asks for the service list soon.
+	WantsRow bool
 	// ProofHolds means that the host is known, just now, to be stopped.
 	ProofHolds bool
 }

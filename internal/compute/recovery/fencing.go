@@ -16,6 +16,8 @@ func decideUnfenced(inc Incident, v View) Decision {
 		return Decision{Incident: inc, Next: "wait", Why: why, Work: List}
 	}
 	switch {
+	case inc.Order != nil && inc.Order.By != "" && !inc.Order.Force && !v.Host.Dark():
+		return wait(reason.New("listening", "waiting to see that the host is still silent"))
 	case inc.Order != nil:
 		return fenceNow(inc, v)
 	case v.back(inc):
@@ -57,8 +59,10 @@ func (v View) orderStands(inc Incident) bool {
 	case v.Now.After(o.Until):
 		return false
 	case o.By == "":
-		// Once nova-compute has started, the harm is done and guests may run.
-		return !v.Host.Heartbeat.Last().After(o.At)
+		// Once nova-compute has started, the harm is done and guests may run. So they may if nobody watched.
+		return !v.Host.Heartbeat.Last().After(o.At) && (v.Started.Before(o.At) || v.Now.Sub(o.At) <= watchedWithin)
+	case !o.Force:
+		return !v.Host.Life().After(o.At) && !v.Host.Heartbeat.Last().After(o.At)
 	}
 	// An order is not retried against a living host: its author may have moved on.
 	return v.FenceErr == nil || v.Host.Dark()

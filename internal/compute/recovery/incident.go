@@ -92,6 +92,8 @@ type Order struct {
 	Until time.Time `json:"until"`
 	// By is the operator. Without one, the host came on by itself during its recovery.
 	By string `json:"by,omitempty"`
+	// Force means that the operator wants the host off even if it lives.
+	Force bool `json:"force,omitempty"`
 }
 
 // Step is one line of an incident's timeline.
@@ -173,13 +175,13 @@ func (inc Incident) stopped(p Proof, why reason.Reason) Incident {
 const orderLasts = 10 * time.Minute
 
 // Ordered returns the incident after an operator has asked for recovery.
-func (inc Incident) Ordered(now time.Time, by string) Incident {
+func (inc Incident) Ordered(now time.Time, by string, force bool) Incident {
 	inc.Servers = move.Retry(now, inc.Servers)
 	why := reason.New("ordered", "%s asked for recovery", by)
 	if inc.Proof != nil {
 		return inc.Note(now, Moving, why)
 	}
-	inc.Order, inc.KeepOff = &Order{At: now, Until: now.Add(orderLasts), By: by}, false
+	inc.Order, inc.KeepOff = &Order{At: now, Until: now.Add(orderLasts), By: by, Force: force}, false
 	return inc.Note(now, Fencing, why)
 }
 

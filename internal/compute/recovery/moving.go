@@ -15,6 +15,8 @@ const (
 	// watchedWithin is too short for a host to boot and start guests. One that
 	// was seen off this recently can be switched off again without harm.
 	watchedWithin = 30 * time.Second
+	// diesWithin is how long a host may live on after its last answer to a probe.
+	diesWithin = 600 * time.Millisecond
 )
 
 // decideFenced decides for a host with a proof, which can lapse.
@@ -26,6 +28,10 @@ func decideFenced(inc Incident, v View) Decision {
 	d := Decision{Incident: inc, Next: "evacuate", Why: last(inc), Work: Estimate, ProofHolds: true}
 	if !v.Host.Heartbeat.Known {
 		d.Next, d.Why = "wait", v.Host.Verdict.Reason
+		return d
+	}
+	// An admin who disables a host and then switches it off must keep the reason.
+	if d.WantsRow = !flags.Disabled && v.Host.Heartbeat.Asked().Before(inc.Opened.Add(diesWithin)); d.WantsRow {
 		return d
 	}
 	if d.Service = v.mark(inc, flags); d.Service != nil {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"lifeboat/internal/compute"
-	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/reason"
@@ -134,38 +133,4 @@ func (r *run) hostFacts(h sim.Host, row compute.HostStatus) facts {
 	return facts{"powered": strconv.FormatBool(h.Powered), "nova": nova, "reason": h.Reason, "power-offs": strconv.Itoa(cutOff),
 		"guests": strconv.Itoa(len(h.Guests)), "sessions": strconv.Itoa(device.OpenSessions()),
 		"state": string(row.State), "condition": string(row.Condition), "why": row.Why.Code, "warnings": codes(row.Warnings), "protected": strconv.FormatBool(row.Protected)}
-}
-
-// explainWithin is how long a server may be down before the daemon must say why:
-// long enough for the slowest heartbeat in any story to be missed.
-const explainWithin = 100 * time.Second
-
-// checkExplained holds the daemon to promise 5: no server is down without a stated reason.
-func (r *run) checkExplained() {
-	now, down := time.Now(), map[string]time.Time{}
-	var overdue []string
-	for _, name := range r.world.Stranded() {
-		down[name] = cmp.Or(r.downSince[name], now)
-		if now.Sub(down[name]) > explainWithin && now.Sub(r.daemon().started) > explainWithin {
-			overdue = append(overdue, name)
-		}
-	}
-	if r.downSince = down; len(overdue) == 0 {
-		return
-	}
-	status, incidents, answered := r.opinion()
-	if !answered || len(status.Holds) > 0 {
-		return
-	}
-	for _, name := range overdue {
-		s, _ := r.world.Server(name)
-		host, m := row(status, s.Host), latestMove(incidents, s.ID)
-		atWork := host.State != compute.Healthy && host.State != compute.Disabled && !host.Why.IsZero()
-		stated := (m.Status == move.Left || m.Status == move.Failed) && m.Reason.Code != "still-running"
-		stated = stated || slices.ContainsFunc(status.Jobs, func(j maintenance.Job) bool { return j.Kind == maintenance.Release })
-		if !atWork && !stated && !r.forgot {
-			r.fail("promise 5: " + name + " is down, and Lifeboat does not say why")
-			delete(r.downSince, name)
-		}
-	}
 }

@@ -63,7 +63,7 @@ type run struct {
 
 	beforeEvacuate atomic.Pointer[string]
 	transcript     transcript
-	downSince      map[string]time.Time
+	down           map[string]*outage
 	failures       struct {
 		sync.Mutex
 		list []string

@@ -119,6 +119,8 @@ func (r *run) restsTruly(h sim.Host, row compute.HostStatus) bool {
 	switch row.Why.Code {
 	case "too-many-down", "all-down", "isolated":
 		return len(slices.DeleteFunc(r.world.Hosts(), func(h sim.Host) bool { return !h.Broken })) > 1
+	case "agent-silent", "probe-silent", "no-agent", "booting":
+		return h.Alive
 	case "disabled", "maintenance":
 		return h.Disabled || h.ForcedDown
 	}
@@ -164,7 +166,7 @@ func (r *run) unwell(status compute.Status, incidents []recovery.Incident) strin
 	}
 	for _, name := range r.world.Stranded() {
 		s, _ := r.world.Server(name)
-		if m := latestMove(incidents, s.ID); !r.forgot && m.Reason.Code != "state" && (m.Reason.Remedy == "" || m.Status != move.Failed) {
+		if m := latestMove(incidents, s.ID); !r.forgot && (m.Reason.Remedy == "" || m.Status != move.Failed) {
 			return fmt.Sprintf("%s stays down (%s, %s)", name, m.Status, m.Reason.Code)
 		}
 	}
