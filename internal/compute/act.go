@@ -61,6 +61,8 @@ func (c *Controller) fence(h *host) {
 			power.Observe(fence.Off, nil, t.ended, t.ended)
 		}
 		h.proofHeld = t.ended
+		// Only a survey from after the proof can lead to a move.
+		h.surveying.stop()
 	})
 }
 

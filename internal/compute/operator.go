@@ -148,7 +148,9 @@ func (c *Controller) ordered(now time.Time, h *host, by string) recovery.Inciden
 	if h.incident != nil {
 		return *h.incident
 	}
-	return recovery.Open(now, cmp.Or(h.Verdict.Quiet, now), h.Name, cmp.Or(h.Verdict.Reason, reason.New("operator", "%s reports a failure", by)))
+	inc := recovery.Open(now, cmp.Or(h.Verdict.Quiet, now), h.Name, cmp.Or(h.Verdict.Reason, reason.New("operator", "%s reports a failure", by)))
+	inc.LastBeat = h.Heartbeat.Row.UpdatedAt
+	return inc
 }
 
 // commit records operators' changes. The next tick decides on them.

@@ -3,6 +3,8 @@ package compute
 import (
 	"context"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 // task is one kind of I/O, of which one runs at a time. Only the loop touches it.
@@ -34,7 +36,7 @@ func (t *task) due(now time.Time, pause time.Duration) bool {
 
 // ready reports that the task is idle and past its backoff, which doubles from first up to most.
 func (t *task) ready(now time.Time, first, most time.Duration) bool {
-	return !t.running() && (t.failures == 0 || now.Sub(t.ended) >= min(first<<min(t.failures-1, 16), most))
+	return !t.running() && (t.failures == 0 || now.Sub(t.ended) >= when.Doubled(first, t.failures-1, most))
 }
 
 // failing returns the error once it has lasted long enough not to be a blip.

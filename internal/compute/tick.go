@@ -128,6 +128,7 @@ func (c *Controller) decide(now time.Time) []change {
 		if phase := h.decision.Incident.Phase; inc.Phase == recovery.Suspect && (phase == recovery.Fencing || phase == recovery.Fenced) {
 			c.fenceStarts = append(c.fenceStarts, now)
 		}
+		h.surveyedBack = h.surveyedBack && h.decision.Work == recovery.Restart
 		if h.decision.ProofHolds {
 			h.proofHeld = now
 		}
@@ -155,6 +156,9 @@ func (c *Controller) track(env move.Env, h *host) {
 	}
 	inc := *h.incident
 	inc.Servers = move.Track(env, inc.Servers, h.survey, inc.Adopted)
+	if !inc.LastBeat.IsZero() {
+		inc.Servers, inc.LastBeat = move.Recall(inc.Servers, h.survey, inc.LastBeat, time.Time{}), time.Time{}
+	}
 	h.incident = &inc
 }
 
@@ -211,6 +215,7 @@ func (c *Controller) view(now time.Time, h *host, inc recovery.Incident) recover
 	}
 	if h.survey != nil {
 		v.Estimated = h.survey.Room != nil && h.plannedFor == recovery.Estimate && c.blocked.IsZero()
+		v.SurveyedBack = h.surveyedBack
 		v.Surveyed, v.SurveyEnded, v.SurveyErr = h.survey.Began, h.surveyEnded, cmp.Or(v.SurveyErr, h.survey.RoomErr)
 	}
 	return v

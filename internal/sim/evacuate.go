@@ -43,6 +43,9 @@ func (w *World) evacuate(s *server, e evacuation, by caller) error {
 		return refuse(http.StatusBadRequest, "Compute service of %s is still in use.", s.host.name())
 	}
 	e.stop = s.state == Stopped || e.stop && s.state != Error
+	if s.task == taskPoweringOn && by.raced(s.wishedAt) {
+		s.wish = wishStopped
+	}
 	s.deleteUndone = s.deleteUndone || s.task == taskDeleting
 	w.save(s, s.state, taskRebuilding)
 	w.newRecord(kindEvacuation, s, s.host, e.named)

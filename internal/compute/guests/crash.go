@@ -7,6 +7,7 @@ import (
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -96,7 +97,7 @@ func Decide(now time.Time, old *Crash, r Reading, wanted bool) (*Crash, move.Ver
 	c.Name, c.Host = r.Name, r.Host
 	switch {
 	case r.Task != "":
-		c.Due = later(c.Due, now.Add(firstWait))
+		c.Due = when.Later(c.Due, now.Add(firstWait))
 	case r.State == inventory.Error && c.Sends > 0:
 		c.giveUp(now, "its restart left it in ERROR")
 	case !down:
@@ -112,13 +113,6 @@ func Decide(now time.Time, old *Crash, r Reading, wanted bool) (*Crash, move.Ver
 		return &c, c.restart(now, r)
 	}
 	return &c, ""
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func (c Crash) running(now time.Time, r Reading) *Crash {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 // Displaced is the stored record of a server that a move took out of its fault domain.
@@ -22,7 +23,7 @@ type Displaced struct {
 
 // Failed returns the record after a return that Nova could not carry out. A migration disturbs the guest, so the wait is long.
 func (d Displaced) Failed(now time.Time, why reason.Reason) Displaced {
-	wait := min(10*time.Minute<<min(d.Failures, 8), 24*time.Hour)
+	wait := when.Doubled(10*time.Minute, d.Failures, 24*time.Hour)
 	d.Failures, d.NotBefore = d.Failures+1, now.Add(wait)
 	d.Why = reason.New("return-failed", "its return is tried again after %s: %s", wait, why.Text)
 	return d

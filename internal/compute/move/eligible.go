@@ -142,6 +142,9 @@ func (e Env) obstacle(m Move, s inventory.Server, sv *Survey) (Status, reason.Re
 			Fix("to give up that state and move it, run `openstack server set --state active SERVER`")
 	case hasPrefix(s.Task, endingTasks...) && (s.Task != "powering-off" || !e.Policy.MoveStopped):
 		return Left, reason.New("owner-request", "it is %s, as was asked before it could move", s.Task)
+	case s.State == inventory.Stopped && s.Task == "powering-on":
+		// An evacuation would make Nova forget that.
+		return Left, reason.New("owner-request", "its owner has asked for a start, which its host carries out when it returns")
 	case s.State == inventory.Error && !m.WasRunning && m.Attempts == 0 && !e.Policy.MoveStopped:
 		return Left, reason.New("was-in-error", "it was in ERROR and not running")
 	case s.State == inventory.Stopped && !e.Policy.MoveStopped:

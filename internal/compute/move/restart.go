@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	maxNudges = 3
+	codeStillRunning = "still-running"
+	maxNudges        = 3
 	// nudgeWait lets a start, reboot or stop show in the server's task before another is sent.
 	nudgeWait = 10 * time.Second
 )
@@ -101,10 +102,10 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 		switch {
 		case nudged && overtook(actions, t.ReadAt):
 			m.set(e.Now, Stopping, reason.New("stop-wins", "it is stopped again, as its owner asked"))
-		case nudged:
+		case nudged, m.Status == Restarted:
 			e.settle(m, Restarted, reason.New("restarted", "running on its host again"))
 		default:
-			e.settle(m, Left, reason.New("still-running", "it runs on its host, which has returned"))
+			e.settle(m, Left, reason.New(codeStillRunning, "it runs on its host, which has returned"))
 		}
 	case s.State != inventory.Active && s.State != inventory.Stopped && s.State != inventory.Error:
 		e.settle(m, Left, reason.New("state", "it is %s", s.State))

@@ -10,6 +10,7 @@ import (
 
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 // Track returns the moves as a survey shows them, with one for each server that
@@ -240,7 +241,7 @@ func (e Env) fail(m *Move, cause string) {
 		e.giveUp(m, cause)
 		return
 	}
-	t.NotBefore = e.Now.Add(min(time.Second<<min(m.Attempts, 6), time.Minute))
+	t.NotBefore = e.Now.Add(when.Doubled(time.Second, m.Attempts, time.Minute))
 	m.set(e.Now, Queued, reason.New("retry", "attempt %d of %d failed: %s", m.Attempts, e.Policy.Attempts, cause))
 }
 
@@ -311,9 +312,20 @@ func Answered(e Env, moves []Move, c Command, err error) []Move {
 func Reopen(now time.Time, moves []Move) []Move {
 	moves = slices.Clone(moves)
 	for i := range moves {
-		if m := &moves[i]; m.Tracking.Settled || m.Status == Restarting {
+		if m := &moves[i]; m.Tracking.Settled || m.Status == Restarting || m.Status == Restarted {
 			m.Tracking.Settled, m.Tracking.ReadAt, m.Attempts = false, time.Time{}, 0
 			m.set(now, Left, reason.New("failed-again", "its host fell silent again"))
+		}
+	}
+	return moves
+}
+
+// Recheck returns the moves with each guest that was found running, or started, to be asked about again.
+func Recheck(moves []Move) []Move {
+	moves = slices.Clone(moves)
+	for i := range moves {
+		if m := &moves[i]; m.WasRunning && (m.Status == Restarted || m.Reason.Code == codeStillRunning) {
+			m.Tracking.Settled = false
 		}
 	}
 	return moves

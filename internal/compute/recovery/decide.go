@@ -29,6 +29,8 @@ type View struct {
 	ProofHeld time.Time
 	// Surveyed and SurveyEnded are when the latest survey of the host's servers began and ended.
 	Surveyed, SurveyEnded time.Time
+	// SurveyedBack means that it came after the host's latest return.
+	SurveyedBack bool
 	// Estimated means that the latest survey has been checked for room.
 	Estimated bool
 	// Inbound counts other hosts' servers that this one could still rebuild.

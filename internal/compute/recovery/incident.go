@@ -45,6 +45,8 @@ type Incident struct {
 	FencedAt time.Time `json:"fenced_at,omitzero"`
 	// SilentAt is when the host was last found failed or stopped. A heartbeat after it is a return.
 	SilentAt time.Time `json:"silent_at,omitzero"`
+	// LastBeat is set, on Nova's clock, for an incident that was opened before its servers had been read.
+	LastBeat time.Time `json:"last_beat,omitzero"`
 	// Relapses counts the times that the host came back and failed again before the incident closed.
 	Relapses int `json:"relapses,omitempty"`
 	// Order asks for a fence whatever the witnesses say.

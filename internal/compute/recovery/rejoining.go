@@ -57,9 +57,9 @@ func decideRejoining(inc Incident, v View) Decision {
 		d.Next = "rejoin"
 		d.Service, d.Why = v.unmark(inc)
 		d.Why = v.serviceReason(d.Why)
-	case v.SurveyErr != nil && (unfinished > 0 || v.Surveyed.IsZero()):
+	case v.SurveyErr != nil && (unfinished > 0 || !v.SurveyedBack):
 		d.Why = v.surveyFailed()
-	case v.Surveyed.IsZero():
+	case !v.SurveyedBack:
 		d.Why = last(inc)
 	case unfinished > 0:
 		d.Next, d.Why = "restart", reason.New("restarting", "restarting %s in place", reason.Count(unfinished, "server"))
@@ -131,6 +131,10 @@ func (v View) serviceReason(normal reason.Reason) reason.Reason {
 // awaitReturn waits for a host's heartbeat, and fences it again if that would get servers moving.
 func awaitReturn(inc Incident, v View) Decision {
 	verdict := v.Host.Verdict
+	if inc.Back {
+		// It may reboot again too quickly to be found failed.
+		inc.Servers = move.Recheck(inc.Servers)
+	}
 	d := Decision{Incident: inc, Next: "wait", Work: Estimate}
 	failed := verdict.State == detect.Failed
 	// A host that came back and fell again may hold servers that were settled.

@@ -122,7 +122,11 @@ func (r *run) command(l *line) {
 		l.note(r.start(forget))
 	case "reload":
 		settings, err := r.settings(r.daemon())
-		l.note(errors.Join(err, r.daemon().Reload(context.Background(), settings)))
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		if err := errors.Join(err, r.daemon().Reload(ctx, settings)); !l.flag("may-fail") {
+			l.note(err)
+		}
 	default:
 		want, fails, free := l.str("refused"), l.flag("fails"), l.flag("may-fail")
 		var refusal *reason.Refusal

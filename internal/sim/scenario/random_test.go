@@ -28,8 +28,9 @@ type teller struct {
 	setup          []string
 	timed          []timedAct
 	// struck is the host that failed last, at which later trouble mostly aims.
-	struck   string
-	noProbes bool
+	struck string
+	// witness is what the cloud has in place of, or beside, one probed network.
+	witness string
 }
 
 type timedAct struct {
@@ -74,6 +75,14 @@ func (t *teller) rarely(n int, words ...string) string {
 	return strings.Join(slices.DeleteFunc(words, func(string) bool { return t.IntN(n) > 0 }), " ")
 }
 
+// with returns the word if the cloud has that witness.
+func (t *teller) with(witness, word string) string {
+	if strings.HasPrefix(t.witness, witness) {
+		return word
+	}
+	return ""
+}
+
 func (t *teller) upTo(d time.Duration) time.Duration {
 	return time.Duration(t.Int64N(int64(d))).Round(10 * time.Millisecond)
 }
@@ -98,17 +107,19 @@ func (t *teller) build() {
 	t.add("network services=" + t.one("0s", "600ms", "1s", "1s", "1s"))
 	t.add("group apart anti-affinity\ngroup close affinity")
 	t.hosts = []string{"c1", "c2", "c3", "c4", "c5"}[:3+t.IntN(3)]
+	if t.IntN(4) == 0 {
+		t.witness = t.one("no-probes", "vital lost_for=20s", "kdump_wait=30s", "heartbeat_timeout=60s\nheartbeats up")
+	}
 	ram, west, pool := t.one("4", "6", "64"), t.one("east", "west"), t.rarely(4, "pool=ceph")
 	for i, h := range t.hosts {
-		t.add("hosts", h, "ram="+ram, "in=rack", "zone="+[]string{"east", west}[i%2], pool, t.rarely(8, "pdu"))
+		t.add("hosts", h, "ram="+ram, "in=rack", "zone="+[]string{"east", west}[i%2], pool, t.rarely(8, "pdu"), t.with("vital", "two-networks"))
 	}
 	spares := t.rarely(5, t.one("spares=aggregate", "spares=aggregate spare_target"))
 	if spares != "" {
 		t.add("hosts spare1 ram=8 in=rack zone=east", pool, "\ndisable spare1 reason=reserved")
 	}
-	t.noProbes = t.IntN(20) == 0
-	t.add("policy unsure_for="+t.one("1m", "1m", "1m", "5m"), spares, strings.Replace(pool, "pool", "shared_storage", 1), map[bool]string{true: "no-probes"}[t.noProbes],
-		t.rarely(8, "parallel=1", "move_stopped", "strict", "ignore-group-policy", "heal", "instanceha", "restart_crashed", "ordered", "wait_for_return=20s"))
+	t.add("policy unsure_for="+t.one("1m", "1m", "1m", "5m"), "steady_for="+t.one("5s", "5s", "30s"), spares, strings.Replace(pool, "pool", "shared_storage", 1),
+		t.rarely(8, "parallel=1", "move_stopped", "strict", "ignore-group-policy", "heal", "instanceha", "restart_crashed", "ordered", "wait_for_return=20s"), t.witness)
 	for i, h := range t.hosts {
 		a, b := fmt.Sprint("a", i+1), fmt.Sprint("b", i+1)
 		t.servers = append(t.servers, a, b)
@@ -124,9 +135,20 @@ func (t *teller) build() {
 func (t *teller) hostFails(at time.Duration) {
 	t.struck = t.one(t.struck, t.one(t.hosts...), t.one(t.hosts...))
 	fault := t.one("crash", "crash", "crash", "hang", "hang", "wreck", "reboot", "panic", "kill-agent", "cut")
-	if fault == "kill-agent" && t.noProbes {
+	switch special := t.IntN(2) == 0; {
+	case fault == "kill-agent" && t.witness == "no-probes":
 		// With Nova as the only witness, that is a dead host.
 		fault = "hang"
+	case special && t.with("vital", "yes") != "":
+		t.at(at, "waive", t.struck)
+		t.at(at, "second-network", t.struck, "down")
+		t.at(at+t.spell(), "second-network", t.struck, "up")
+		return
+	case special && t.with("kdump", "yes") != "":
+		t.at(at, "panic", t.struck)
+		t.at(at+3*time.Second, "kdump", t.struck, "up")
+		t.at(at+3*time.Second+t.spell(), "kdump", t.struck, "down")
+		return
 	}
 	t.at(at, fault, t.struck)
 	if t.IntN(4) == 0 {
@@ -175,7 +197,9 @@ func (t *teller) networkFails(at time.Duration) {
 }
 
 func (t *teller) lifeboatFails(at time.Duration) {
-	switch t.IntN(6) {
+	switch t.IntN(8) {
+	case 2:
+		t.at(at, "lifeboat reload may-fail")
 	case 0:
 		t.at(at, "lifeboat kill")
 		t.at(at+t.spell(), "lifeboat start")

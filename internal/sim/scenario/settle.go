@@ -65,6 +65,8 @@ func (r *run) mend(l *line) {
 		l.note(w.SetBMC(h.Name, sim.Up))
 		l.note(w.SetCellDown(h.Cell, false))
 		l.note(w.FailSpawns(h.Name, false))
+		r.packets.set(h.Name, false)
+		w.CutAddress(h.SecondAddress, false)
 	}
 	if r.daemon().ctx.Err() != nil {
 		l.note(r.start(false))
@@ -73,7 +75,7 @@ func (r *run) mend(l *line) {
 
 // resting are the reasons with which Lifeboat leaves a host that is not well to its operator.
 var resting = []string{"nothing-to-recover", "nothing-to-move", "awaiting-return", "not-returned", "off", "left-off", "no-agent", "booting",
-	"agent-silent", "probe-silent", "too-many-down", "all-down", "isolated", "disabled", "maintenance"}
+	"agent-silent", "probe-silent", "heartbeat-fresh", "vital-lost", "vital-shared", "cut-off", "too-many-down", "all-down", "isolated", "disabled", "maintenance"}
 
 // follow does what the remedies say.
 func (r *run) follow(status compute.Status, incidents []recovery.Incident) {
@@ -119,7 +121,7 @@ func (r *run) restsTruly(h sim.Host, row compute.HostStatus) bool {
 	switch row.Why.Code {
 	case "too-many-down", "all-down", "isolated":
 		return len(slices.DeleteFunc(r.world.Hosts(), func(h sim.Host) bool { return !h.Broken })) > 1
-	case "agent-silent", "probe-silent", "no-agent", "booting":
+	case "agent-silent", "probe-silent", "no-agent", "booting", "heartbeat-fresh", "vital-lost", "vital-shared":
 		return h.Alive
 	case "disabled", "maintenance":
 		return h.Disabled || h.ForcedDown

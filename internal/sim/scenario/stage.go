@@ -115,6 +115,7 @@ func (r *run) setPolicy(l *line) {
 	d.SilentFor, d.UnsureFor = l.duration("silent_for", d.SilentFor), l.duration("unsure_for", d.UnsureFor)
 	d.FenceReachableAfter = l.duration("fence_reachable_after", d.FenceReachableAfter)
 	rec.WaitForReturn, rec.Rejoin = l.duration("wait_for_return", rec.WaitForReturn), parsed(l, "rejoin", rec.Rejoin, strconv.ParseBool)
+	rec.SteadyFor, d.Vital.LostFor = l.duration("steady_for", rec.SteadyFor), l.duration("lost_for", d.Vital.LostFor)
 	m.Parallel, m.Attempts = l.int("parallel", m.Parallel), l.int("attempts", m.Attempts)
 	m.SharedStorage = slices.Concat(m.SharedStorage, l.list("shared_storage"))
 	d.Heartbeats.Timeout, rec.KdumpWait = l.duration("heartbeat_timeout", d.Heartbeats.Timeout), l.duration("kdump_wait", rec.KdumpWait)
