@@ -21,7 +21,7 @@ var (
 	first = flag.Uint64("seed", 0, "the first seed")
 	count = flag.Uint64("seeds", 0, "how many random stories to play")
 	most  = flag.Uint64("failures", 1, "stop after this many")
-	out   = flag.String("shrunk", os.TempDir(), "the folder for shrunk stories")
+	out   = flag.String("shrunk", os.TempDir(), "the folder for shrunk stories; with none, they are not shrunk")
 )
 
 // Suite is one role's random stories.
@@ -71,6 +71,10 @@ func (s Suite) failure(t *testing.T, story string) (failure string) {
 }
 
 func (s Suite) report(t *testing.T, seed uint64, story, failure string) {
+	if *out == "" {
+		t.Errorf("seed %d: %s", seed, failure)
+		return
+	}
 	small := shrink(story, func(shorter string) bool { return kind(s.failure(t, shorter)) == kind(failure) })
 	file := filepath.Join(*out, fmt.Sprintf("%s-seed-%d.txtar", s.Name, seed))
 	archive := &txtar.Archive{Comment: []byte(failure), Files: []txtar.File{{Name: "script", Data: []byte(small)}, {Name: "want"}}}
