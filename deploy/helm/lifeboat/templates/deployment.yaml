@@ -4,7 +4,7 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "lifeboat.metadata" (dict "root" . "annotations" (dict "lifeboat/store" $facts.store)) }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ int .Values.replicas }}
   # A pod that starts and soon exits must not pass for the old one's successor.
   minReadySeconds: 10
   {{- if .Values.storeClaim }}

@@ -1,5 +1,7 @@
-{{- include "xrd-ha-app.check" . }}
 {{- $app := .Values.haApp }}
+{{- /* An upgrade from xrd-ha-app's chart with --reuse-values gets none of this one's defaults. */}}
+{{- $_ := set $app "metricsPort" ($app.metricsPort | default 9750) }}
+{{- include "xrd-ha-app.check" . }}
 {{- $name := include "xrd-ha-app.objectName" . | quote -}}
 apiVersion: apps/v1
 kind: Deployment
