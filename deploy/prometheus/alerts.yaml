@@ -1,0 +1,1 @@
+../helm/lifeboat/alerts.yaml
