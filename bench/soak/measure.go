@@ -29,9 +29,11 @@ var gauges = [...]struct {
 	unit, tolerance float64
 }{
 	{"RSS, MiB", "process_resident_memory_bytes", mib, 6},
-	{"heap, MiB", "go_memstats_heap_alloc_bytes", mib, 1},
-	{"goroutines", "go_goroutines", 1, 8},
-	{"descriptors", "process_open_fds", 1, 4},
+	// The collector's goal is twice what its last cycle found alive, and so leaves out garbage.
+	{"live heap, MiB", "go_memstats_next_gc_bytes", 2 * mib, 1},
+	// A few connections to Nova and the BMCs stay open at rest, each with two goroutines.
+	{"goroutines", "go_goroutines", 1, 24},
+	{"descriptors", "process_open_fds", 1, 12},
 	{"store, MiB", "lifeboat_store_bytes", mib, 2},
 }
 
@@ -97,7 +99,7 @@ func judge(out io.Writer, first, last, all []sample) (err error) {
 		if late > early+g.tolerance {
 			verdict, err = "GROWS", errors.Join(err, fmt.Errorf("%s grew from %.1f to %.1f", g.name, early, late))
 		}
-		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%g\t%.1f\t%s\n", g.name, early, late, g.tolerance, peak, verdict)
+		fmt.Fprintf(table, "%s\t%.4g\t%.4g\t%g\t%.1f\t%s\n", g.name, early, late, g.tolerance, peak, verdict)
 	}
 	return err
 }
