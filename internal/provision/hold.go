@@ -40,6 +40,7 @@ func (r *Role) hold(ctx context.Context, term *lease.Term) (standBack time.Durat
 	working, stop := context.WithCancelCause(term.Context())
 	defer stop(nil)
 	defer context.AfterFunc(ctx, func() { stop(nil) })()
+	defer context.AfterFunc(term.Context(), func() { r.hush(term) })()
 	r.locked(func() { r.giveWay = stop })
 
 	r.enter(Claiming)
@@ -122,6 +123,17 @@ func (r *Role) leave(term *lease.Term, claimed bool, why reason.Reason) (release
 	return released
 }
 
+// hush drops the address of a term that ran out, without waiting for its services. The gate
+// may be missing, and a process that was frozen may have added the address just now.
+func (r *Role) hush(term *lease.Term) {
+	_ = r.speak(func() error { // if it fails, leave tries again
+		if r.claimed == nil || r.claimed.term != term || !errors.Is(term.Check(), lease.ErrExpired) {
+			return nil
+		}
+		return r.machine.Drop()
+	})
+}
+
 func (r *Role) speak(change func() error) error {
 	r.voice <- struct{}{}
 	defer func() { <-r.voice }()
@@ -151,8 +163,6 @@ func (r *Role) refresh(deadline time.Time) error {
 		return problem{reason.New(codeCannotHold, "%v", err)}
 	}
 	if err := c.term.Check(); err != nil {
-		// The address came too late, and cannot wait for services to stop. If this fails, leave tries again.
-		_ = r.machine.Drop()
 		return err
 	}
 	if c.announced < earlyAnnouncements || time.Since(c.lastAt) >= announceEvery {

@@ -52,8 +52,8 @@ func (l *lan) tally() {
 	l.tallied = now
 	var active, server *box
 	for _, b := range l.boxes {
-		// Without a gate, nothing but Lifeboat can take back an address that it added late.
-		if b.overdue && (b.process == nil || b.process.frozenUntil.After(from) || b.has("kernel")) {
+		// Without a gate, nothing but Lifeboat can take back an address that it added late, or that no probe can hear.
+		if hidden := b.nftables && !b.table && b.has("unplug"); (b.overdue || hidden) && (b.process == nil || b.process.frozenUntil.After(from) || b.undroppable) {
 			b.excused = true
 		}
 		answers, offers := b.answersUntil(), b.gated(b.runsUntil("dhcp"))

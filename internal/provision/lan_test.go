@@ -74,6 +74,8 @@ type box struct {
 	running                              map[string]bool // programs, by kind
 	// dirty means that it had the address, and has neither dropped it nor lost power.
 	dirty bool
+	// undroppable means that the kernel refused to take the address off.
+	undroppable bool
 	// overdue means that a freeze made the address's lifetime start late, and excused that no promise covers what is left of it.
 	overdue, excused bool
 	heldAt           time.Time
@@ -252,7 +254,7 @@ func (p *process) Hold(deadline time.Time) error {
 		}
 		p.judgeHold(deadline)
 		p.table, p.gateUntil, p.addressUntil = p.nftables, deadline, time.Now().Add(lasts+kernelLag)
-		p.dirty, p.heldAt, p.overdue, p.excused = true, time.Now(), time.Now().After(asked), false
+		p.dirty, p.heldAt, p.overdue, p.excused, p.undroppable = true, time.Now(), time.Now().After(asked), false, false
 		return nil
 	})
 }
@@ -260,7 +262,7 @@ func (p *process) Hold(deadline time.Time) error {
 func (p *process) Drop() error {
 	return p.call("drop", func() error {
 		err := p.fails("kernel")
-		if err == nil {
+		if p.undroppable = err != nil; err == nil {
 			p.table, p.gateUntil, p.addressUntil, p.dirty = p.nftables, time.Time{}, time.Time{}, false
 		}
 		return err
