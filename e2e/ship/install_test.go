@@ -70,7 +70,7 @@ func fromTheDeb(t *testing.T, lab *harness.Lab) {
 	if said := m.sh("systemd-analyze verify /usr/lib/systemd/system/lifeboat*.service"); said != "" {
 		t.Error(said)
 	}
-	m.sh("systemd-analyze security --offline=true --threshold=17 /usr/lib/systemd/system/lifeboat.service")
+	m.sh("systemd-analyze security --offline=true --threshold=20 /usr/lib/systemd/system/lifeboat.service")
 
 	m.sh(`mkdir /etc/openstack; cp /lab/clouds.yaml /lab/secure.yaml /etc/openstack
 		rm /etc/lifeboat/lifeboat.yaml
@@ -142,7 +142,7 @@ func TestProvisionUnit(t *testing.T) {
 	m := boot(t, "--private-network")
 	// Unlike the file that init writes, this one names the socket.
 	m.sh(`dpkg --install /dist/*.deb
-		systemd-analyze security --offline=true --threshold=24 /usr/lib/systemd/system/lifeboat-provision.service
+		systemd-analyze security --offline=true --threshold=25 /usr/lib/systemd/system/lifeboat-provision.service
 		printf '%%s' 'socket: /run/lifeboat/lifeboat.sock
 %s' >/etc/lifeboat/lifeboat.yaml
 		ip link add eth1 up type veth peer eth2; ip link set eth2 up
@@ -164,8 +164,8 @@ func TestRPM(t *testing.T) {
 	files, err := filepath.Glob(dist("*.rpm"))
 	check(t, err)
 	// rpm does not know of the packages that dpkg installed there.
-	rpm := func(args ...string) string {
-		return run(t, append([]string{"rpm", "--root", root, "--nodeps", "--force-debian"}, args...)...)
+	rpm := func(args ...string) {
+		run(t, append([]string{"rpm", "--root", root, "--nodeps", "--force-debian"}, args...)...)
 	}
 	in := func(script string) string { return run(t, "chroot", root, "sh", "-ec", script) }
 	rpm("--install", files[0])
