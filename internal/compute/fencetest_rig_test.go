@@ -1,6 +1,7 @@
 package compute_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -34,6 +35,7 @@ type bench struct {
 	entries  map[string][]string
 	macs     map[netip.Addr]string
 	noProbes bool
+	prober   compute.Prober // the world, if nil
 	self     compute.Self
 
 	*life
@@ -94,7 +96,7 @@ func (b *bench) settings() compute.Settings {
 	b.must(err)
 	s := compute.Settings{Cloud: cloud, Fencers: map[string]compute.Fencer{}, Policy: compute.DefaultPolicy()}
 	if !b.noProbes {
-		s.Prober = b.world
+		s.Prober = cmp.Or[compute.Prober](b.prober, b.world)
 	}
 	for host, addresses := range b.entries {
 		var levels []fence.Level

@@ -14,6 +14,9 @@ import (
 const (
 	probeEvery   = 500 * time.Millisecond
 	probeTimeout = 450 * time.Millisecond
+	// probeStretch bounds how many times as long a round may take after others have failed. A busy machine
+	// that cannot ask a large cloud in time then notices a failure later, and not never.
+	probeStretch = 3
 	// dueSoon is when the loop starts to get ready for a verdict.
 	dueSoon = 2 * time.Second
 	// idleReads bounds the routine BMC reads that run at once.
@@ -84,8 +87,9 @@ func (c *Controller) probe(now time.Time) {
 		t.forgive()
 		return
 	}
+	timeout := probeTimeout * time.Duration(min(1+t.failures, probeStretch))
 	launch(c, t, func(ctx context.Context) ([]bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return prober.Probe(ctx, addrs)
 	}, func(answered []bool, err error) {
