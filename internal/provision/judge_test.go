@@ -37,7 +37,7 @@ func (b *box) gated(until time.Time) time.Time {
 func (b *box) answersUntil() time.Time { return b.gated(b.addressUntil) }
 
 func (b *box) runsUntil(kind string) time.Time {
-	if b.running[kind] {
+	if b.running[kind] != nil {
 		return b.keeperUntil
 	}
 	return time.Time{}

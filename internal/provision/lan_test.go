@@ -8,6 +8,7 @@ import (
 
 	"lifeboat/internal/fence"
 	"lifeboat/internal/lease"
+	"lifeboat/internal/lease/leasetest"
 	"lifeboat/internal/permit"
 	"lifeboat/internal/provision/address"
 	"lifeboat/internal/reason"
@@ -29,7 +30,7 @@ type lan struct {
 	*timed.Stage
 	settings Settings
 	stopping time.Duration // of the command, if there is one
-	leases   lease.Memory
+	leases   leasetest.Memory
 	records  map[string]store.Record
 	boxes    []*box
 	over     bool
@@ -71,7 +72,7 @@ type box struct {
 
 	table                                bool // of the gate
 	gateUntil, addressUntil, keeperUntil time.Time
-	running                              map[string]bool // programs, by kind
+	running                              map[string]context.Context // the latest run of each kind of program
 	// dirty means that it had the address, and has neither dropped it nor lost power.
 	dirty bool
 	// undroppable means that the kernel refused to take the address off.
@@ -150,7 +151,7 @@ func (b *box) start() *process {
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.role = newRole(Options{Settings: b.settings, Fencers: p.fencers, Store: client{p}, Shared: true, Node: b.name, Log: timed.Log(b.name)}, p)
-	b.process, b.running = p, map[string]bool{}
+	b.process, b.running = p, map[string]context.Context{}
 	return p
 }
 
@@ -283,8 +284,18 @@ func (p *process) Jobs(Settings) []job {
 
 // program is supervised as a real one is. On a mount that hangs, it falls silent but is never reaped.
 func (p *process) program(j job, stopping time.Duration) job {
-	set := func(running bool) error { return p.call("", func() error { p.running[j.kind] = running; return nil }) }
 	j.run = func(ctx context.Context, term *lease.Term, show func(func(*Service))) {
+		// A run that wakes from a freeze must not be taken for a later one.
+		set := func(running bool) error {
+			return p.call("", func() error {
+				if running && ctx.Err() == nil {
+					p.running[j.kind] = ctx
+				} else if p.running[j.kind] == ctx {
+					delete(p.running, j.kind)
+				}
+				return nil
+			})
+		}
 		for ctx.Err() == nil && term.Check() == nil && set(true) == nil {
 			show(func(s *Service) { s.Up, s.Problem = true, reason.Reason{} })
 			crashed := p.await(ctx.Done(), j.name, true)
