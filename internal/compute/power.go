@@ -32,7 +32,14 @@ type powerJob struct {
 // Power reads or switches a host's supply and returns what it then reads, which
 // can take minutes. Switching off a host with running servers needs force.
 func (c *Controller) Power(ctx context.Context, name string, req PowerRequest, force bool, by string) (fence.Power, error) {
-	job, err := ask(ctx, c, func(time.Time) (powerJob, error) { return c.powerJob(name, req) })
+	job, err := ask(ctx, c, func(time.Time) (powerJob, error) {
+		job, err := c.powerJob(name, req)
+		if h := job.host; err == nil && req == PowerTrust {
+			h.Power, h.feed, h.reading.began = detect.Power{}, detect.Power{}, time.Time{}
+			c.log.Warn("an operator trusts the fence device again", "host", h.Name, "by", by)
+		}
+		return job, err
+	})
 	switch {
 	case err != nil:
 		return fence.Unknown, err
@@ -83,10 +90,7 @@ func (c *Controller) powerJob(name string, req PowerRequest) (powerJob, error) {
 		stop = append(stop, reason.New("no-device", "%s has no fence device", h.Name).Fix("add it under fencing, and reload"))
 	}
 	switch req {
-	case PowerStatus:
-	case PowerTrust:
-		h.Power, h.feed, h.reading.began = detect.Power{}, detect.Power{}, time.Time{}
-		c.log.Warn("an operator trusts the fence device again", "host", h.Name)
+	case PowerStatus, PowerTrust:
 	case PowerOff:
 		stop = append(stop, blockers(c.dryRunBlocker(), c.selfHold(h))...)
 	case PowerOn:
@@ -98,7 +102,7 @@ func (c *Controller) powerJob(name string, req PowerRequest) (powerJob, error) {
 	default:
 		stop = append(stop, reason.New("bad-request", "%q is not a power request", req).Fix("use status, on, off or trust"))
 	}
-	if req != PowerStatus && h.Power.Wrong {
+	if req != PowerStatus && req != PowerTrust && h.Power.Wrong {
 		stop = append(stop, detect.WrongDevice())
 	}
 	level, _ := h.level()

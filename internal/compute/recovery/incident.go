@@ -173,13 +173,15 @@ func (inc Incident) stopped(p Proof, why reason.Reason) Incident {
 	return inc.Note(p.At, Fenced, why)
 }
 
+const codeOrdered = "ordered"
+
 // orderLasts outlasts the slowest fence.
 const orderLasts = 10 * time.Minute
 
 // Ordered returns the incident after an operator has asked for recovery.
 func (inc Incident) Ordered(now time.Time, by string, force bool) Incident {
 	inc.Servers = move.Retry(now, inc.Servers)
-	why := reason.New("ordered", "%s asked for recovery", by)
+	why := reason.New(codeOrdered, "%s asked for recovery", by)
 	if inc.Proof != nil {
 		return inc.Note(now, Moving, why)
 	}

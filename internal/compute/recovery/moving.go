@@ -7,6 +7,7 @@ import (
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/fence"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -31,7 +32,7 @@ func decideFenced(inc Incident, v View) Decision {
 		return d
 	}
 	// An admin who disables a host and then switches it off must keep the reason.
-	if d.WantsRow = !flags.Disabled && v.Host.Heartbeat.Asked().Before(inc.Opened.Add(diesWithin)); d.WantsRow {
+	if d.WantsRow = !flags.Disabled && v.Host.Heartbeat.Asked().Before(inc.downBy()); d.WantsRow {
 		return d
 	}
 	if d.Service = v.mark(inc, flags); d.Service != nil {
@@ -64,6 +65,17 @@ func decideFenced(inc Incident, v View) Decision {
 		return enter(inc, v, Moved, reason.New("moved", "nothing more can move (servers: %s)", inc.Outcome()))
 	}
 	return d
+}
+
+// downBy returns when the host had died, or an operator had said that it should.
+func (inc Incident) downBy() time.Time {
+	by := inc.Opened.Add(diesWithin)
+	for _, step := range inc.Steps {
+		if step.Code == codeOrdered {
+			by = when.Later(by, step.At)
+		}
+	}
+	return by
 }
 
 func movingReason(inc Incident) reason.Reason {
