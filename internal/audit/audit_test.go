@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"lifeboat/internal/lease"
+	"lifeboat/internal/lease/leasetest"
 	"lifeboat/internal/store"
 	"lifeboat/internal/store/file"
 )
@@ -20,7 +20,7 @@ var quiet = slog.New(slog.DiscardHandler)
 
 // shared is a store of several replicas, whose writes can fail.
 type shared struct {
-	lease.Memory
+	leasetest.Memory
 	records *file.Store
 	down    atomic.Bool
 }

@@ -3,7 +3,6 @@ package check
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"lifeboat/internal/reason"
@@ -48,15 +47,6 @@ func (f *Findings) find(severity Severity, kind Kind, why reason.Reason) *Findin
 // Report returns the findings of a check that began at a time, and has just ended.
 func (f *Findings) Report(began time.Time) Report {
 	return Join(Report{At: began.UTC(), Took: time.Since(began), Findings: f.list})
-}
-
-// Explain makes a reason of an error that ends with its remedy, as those of the adapters do.
-func Explain(code string, err error) reason.Reason {
-	text := err.Error()
-	if i := strings.LastIndex(text, "; "); i >= 0 {
-		return reason.Reason{Code: code, Text: text[:i], Remedy: text[i+len("; "):]}
-	}
-	return reason.Reason{Code: code, Text: text}
 }
 
 // Join makes one report of several parts. It is as old as the oldest, and has no time if one has none.

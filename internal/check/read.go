@@ -51,7 +51,7 @@ func (c Compute) Run(ctx context.Context) (Report, error) {
 		found.Add(Trouble, cannotRelax)
 	}
 	if e, err := c.read(ctx, found); err != nil {
-		found.Add(Trouble, Explain("cloud-unread", err))
+		found.Add(Trouble, reason.FromError("cloud-unread", err))
 	} else {
 		e.Outlook.Env.CannotRelax = cmp.Or(e.Outlook.Env.CannotRelax, cannotRelax)
 		cloud = Analyse(e, found)
@@ -70,7 +70,7 @@ func (c Compute) read(ctx context.Context, found *Findings) (e Evidence, err err
 	e.Snapshot = s
 	if cinder, ok := c.Settings.Cloud.(volumeTeller); ok && slices.ContainsFunc(s.Servers, func(s inventory.Server) bool { return s.Volumes > 0 }) {
 		if e.Encrypted, err = cinder.EncryptedServers(ctx); err != nil {
-			found.Add(Trouble, Explain("volumes-unread", err))
+			found.Add(Trouble, reason.FromError("volumes-unread", err))
 		}
 	}
 	if e.Outlook, err = c.Outlook(ctx, ReadingOf(s)); err != nil {
@@ -86,7 +86,7 @@ func (c Compute) read(ctx context.Context, found *Findings) (e Evidence, err err
 		}
 	}
 	if err != nil {
-		found.Add(Trouble, Explain("pins-unread", err))
+		found.Add(Trouble, reason.FromError("pins-unread", err))
 		c.Devices.askAgain()
 	}
 	e.Devices, e.MACs = c.Devices.known, neighbour.Table()
@@ -120,7 +120,6 @@ func (c Compute) checkLogin(ctx context.Context, found *Findings) {
 func (c Compute) checkDatabase(ctx context.Context) reason.Reason {
 	if db, ok := c.Settings.GroupDatabase.(grantTeller); ok {
 		if err := db.CheckGrants(ctx); err != nil {
-			// Its remedy can hold SQL, with semicolons of its own.
 			return reason.New("group-database", "the account in Nova's API database cannot change a group's policy").Fix("%v", err)
 		}
 	}

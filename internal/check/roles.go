@@ -31,9 +31,9 @@ func (f *Findings) Router(s router.Status) {
 func (f *Findings) Permissions(actions []router.Action, answers []error) {
 	for i, err := range answers {
 		if subject := (Subject{Name: actions[i].String()}); errors.Is(err, aws.ErrUntested) {
-			f.AddFor(Note, Explain("iam-untested", err), Actions, subject)
+			f.AddFor(Note, reason.FromError("iam-untested", err), Actions, subject)
 		} else if err != nil {
-			f.AddFor(Trouble, Explain("iam", err), Actions, subject)
+			f.AddFor(Trouble, reason.FromError("iam", err), Actions, subject)
 		}
 	}
 }

@@ -176,7 +176,7 @@ func (c *checker) join(ctx context.Context, report check.Report, ask func(*api.C
 			return check.Report{}, err
 		} else if err != nil {
 			found := check.Findings{Role: role.Compute}
-			found.Add(check.Trouble, check.Explain("no-leader", err))
+			found.Add(check.Trouble, reason.FromError("no-leader", err))
 			part = found.Report(time.Now())
 		}
 		report = check.Join(report, part)

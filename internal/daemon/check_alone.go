@@ -34,7 +34,7 @@ func CheckAlone(ctx context.Context, c config.Config, beside bool) (check.Report
 	var kept records
 	if c.NeedsStore() && (c.SharedStore() || !beside) {
 		if kept, err = readRecords(ctx, c); err != nil {
-			own.Add(check.Trouble, check.Explain("store", err))
+			own.Add(check.Trouble, reason.FromError("store", err))
 		}
 	}
 	parts := []check.Report{own.Report(began)}
@@ -85,10 +85,10 @@ func checkRouter(ctx context.Context, c *config.Router) check.Report {
 	r.Stop()
 	if problems, ok := errors.AsType[config.Problems](err); ok {
 		for _, p := range problems {
-			found.Add(check.Trouble, check.Explain("resource", errors.New(p.Cause)))
+			found.Add(check.Trouble, reason.FromError("resource", errors.New(p.Cause)))
 		}
 	} else if err != nil {
-		found.Add(check.Trouble, check.Explain("resource", err))
+		found.Add(check.Trouble, reason.FromError("resource", err))
 	}
 	checkPermissions(ctx, c, &found)
 	return found.Report(began)

@@ -56,12 +56,12 @@ func (c candidate) campaign(t *testing.T) <-chan *lease.Term {
 	return won
 }
 
-func bubble(t *testing.T, test func(*testing.T, *lease.Memory)) {
-	synctest.Test(t, func(t *testing.T) { test(t, &lease.Memory{}) })
+func bubble(t *testing.T, test func(*testing.T, *leasetest.Memory)) {
+	synctest.Test(t, func(t *testing.T) { test(t, &leasetest.Memory{}) })
 }
 
 func TestHolderKeepsTheLeaseAndOthersSeeIt(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		var latest atomic.Pointer[time.Time]
 		a := join(m, "a", func(c *lease.Config) { c.Renewed = func(d time.Time) error { latest.Store(&d); return nil } })
 		b := join(m, "b")
@@ -82,7 +82,7 @@ func TestHolderKeepsTheLeaseAndOthersSeeIt(t *testing.T) {
 }
 
 func TestReleaseLetsASuccessorStartAtOnce(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		first := join(m, "a").win(t)
 		won := join(m, "b").campaign(t)
 		start := time.Now()
@@ -107,7 +107,7 @@ func TestReleaseLetsASuccessorStartAtOnce(t *testing.T) {
 
 func TestCutOffHolderStopsBeforeItsSuccessorStarts(t *testing.T) {
 	for _, fault := range []leasetest.Fault{leasetest.Refused, leasetest.Cut, leasetest.Deaf} {
-		bubble(t, func(t *testing.T, m *lease.Memory) {
+		bubble(t, func(t *testing.T, m *leasetest.Memory) {
 			const linger = 2 * time.Second
 			a := join(m, "a", func(c *lease.Config) { c.Linger = linger })
 			first := a.win(t)
@@ -130,7 +130,7 @@ func TestCutOffHolderStopsBeforeItsSuccessorStarts(t *testing.T) {
 }
 
 func TestLostAnswerToARenewalCostsNothing(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		a := join(m, "a")
 		term := a.win(t)
 		a.link.Set(leasetest.Deaf)
@@ -144,7 +144,7 @@ func TestLostAnswerToARenewalCostsNothing(t *testing.T) {
 }
 
 func TestHolderKeepsItsPlaceAcrossAStoreOutage(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		a, b := join(m, "a"), join(m, "b")
 		a.win(t)
 		won := b.campaign(t)
@@ -164,7 +164,7 @@ func TestHolderKeepsItsPlaceAcrossAStoreOutage(t *testing.T) {
 }
 
 func TestHungPreconditionEndsTheTermAndBarsTheNext(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		var hang atomic.Bool
 		var stuck atomic.Int32
 		heal := make(chan struct{})
@@ -199,7 +199,7 @@ func TestHungPreconditionEndsTheTermAndBarsTheNext(t *testing.T) {
 }
 
 func TestFailingHookEndsTheTerm(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		broken := errors.New("broken")
 		term := join(m, "a", func(c *lease.Config) { c.Renewed = func(time.Time) error { return broken } }).win(t)
 		<-term.Context().Done()
@@ -210,7 +210,7 @@ func TestFailingHookEndsTheTerm(t *testing.T) {
 }
 
 func TestGiveBackPassesThePredecessorOn(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		if err := join(m, "z").win(t).GiveBack(t.Context()); err != nil {
 			t.Fatal(err)
 		}
@@ -227,7 +227,7 @@ func TestGiveBackPassesThePredecessorOn(t *testing.T) {
 }
 
 func TestGiveBackDuringAnOutageIsRemembered(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		join(m, "a").win(t).Abandon()
 		b := join(m, "b")
 		term := b.win(t)
@@ -244,14 +244,14 @@ func TestGiveBackDuringAnOutageIsRemembered(t *testing.T) {
 type swappable struct{ store.Leases }
 
 func TestDeletedLeaseIsWaitedOut(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		first, s := join(m, "a").win(t), &swappable{m}
 		b := join(s, "b")
 		ctx, cancel := context.WithTimeout(t.Context(), duration)
 		defer cancel()
 		b.Observe(ctx)
 		first.Abandon()
-		s.Leases = &lease.Memory{}
+		s.Leases = &leasetest.Memory{}
 		if second := b.win(t); time.Now().Before(first.Deadline()) || second.Number != 2 {
 			t.Errorf("term %d began %v before the first ran out", second.Number, time.Until(first.Deadline()))
 		}
@@ -259,7 +259,7 @@ func TestDeletedLeaseIsWaitedOut(t *testing.T) {
 }
 
 func TestObserveWritesNothing(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		watcher := join(m, "w")
 		go watcher.Observe(t.Context())
 		time.Sleep(time.Minute)
@@ -275,7 +275,7 @@ func TestObserveWritesNothing(t *testing.T) {
 
 func TestNeverTwoHoldersUnderRandomFaults(t *testing.T) {
 	for seed := range uint64(20) {
-		bubble(t, func(t *testing.T, m *lease.Memory) {
+		bubble(t, func(t *testing.T, m *leasetest.Memory) {
 			var mu sync.Mutex
 			var last *lease.Term
 			all := []candidate{join(m, "a"), join(m, "b"), join(m, "c")}

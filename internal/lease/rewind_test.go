@@ -12,8 +12,8 @@ import (
 )
 
 // restored is a store made from a backup of l. With the zero Lease it is one whose lease was deleted.
-func restored(t *testing.T, l store.Lease) *lease.Memory {
-	m := &lease.Memory{}
+func restored(t *testing.T, l store.Lease) *leasetest.Memory {
+	m := &leasetest.Memory{}
 	if l.Revision != "" {
 		l.Revision = ""
 		if _, err := m.SwapLease(t.Context(), "job", l); err != nil {
@@ -32,7 +32,7 @@ func (c candidate) observe(t *testing.T, d time.Duration) {
 func TestALeaseThatWentBackIsWaitedOut(t *testing.T) {
 	for _, backup := range []string{"deleted", "released", "own", "shorter"} {
 		t.Run(backup, func(t *testing.T) {
-			bubble(t, func(t *testing.T, m *lease.Memory) {
+			bubble(t, func(t *testing.T, m *leasetest.Memory) {
 				s, backups := &swappable{m}, map[string]store.Lease{}
 				a := join(s, "a")
 				first := a.win(t)
@@ -56,13 +56,13 @@ func TestALeaseThatWentBackIsWaitedOut(t *testing.T) {
 }
 
 func TestAThawedHolderDoesNotTakeADeletedLeaseForItsOwn(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		s := &swappable{m}
 		a, b := join(s, "a"), join(m, "b")
 		a.win(t).Abandon()
 		second := b.win(t)
 		b.link.Set(leasetest.Cut)
-		s.Leases = &lease.Memory{}
+		s.Leases = &leasetest.Memory{}
 		if a.win(t); second.Check() == nil {
 			t.Error("two hold the lease")
 		}
@@ -70,23 +70,23 @@ func TestAThawedHolderDoesNotTakeADeletedLeaseForItsOwn(t *testing.T) {
 }
 
 func TestAWaryNewcomerWaitsOutADeletedLease(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		a := join(m, "a")
 		first := a.win(t)
 		a.link.Set(leasetest.Cut)
-		if join(&lease.Memory{}, "b", func(c *lease.Config) { c.Wary = true }).win(t); first.Check() == nil {
+		if join(&leasetest.Memory{}, "b", func(c *lease.Config) { c.Wary = true }).win(t); first.Check() == nil {
 			t.Error("two hold the lease")
 		}
 	})
 }
 
 func TestAHolderRegainsItsDeletedLeaseAtOnce(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		a := join(m, "a")
 		first := a.win(t)
 		synctest.Wait()
 		a.link.Set(leasetest.Refused)
-		a.link.To = &lease.Memory{}
+		a.link.To = &leasetest.Memory{}
 		a.link.Set(leasetest.Healthy)
 		<-first.Context().Done()
 		ended := time.Now()
@@ -97,12 +97,12 @@ func TestAHolderRegainsItsDeletedLeaseAtOnce(t *testing.T) {
 }
 
 func TestALiveHolderOfALowerTermIsFollowed(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		s := &swappable{m}
 		a := join(s, "a")
 		a.win(t)
 		a.win(t).Abandon()
-		s.Leases = &lease.Memory{}
+		s.Leases = &leasetest.Memory{}
 		other := join(s.Leases, "b").win(t)
 		a.observe(t, duration)
 		if v := a.View(); !v.Held || v.Lease.Node != "b" {
@@ -116,8 +116,8 @@ func TestALiveHolderOfALowerTermIsFollowed(t *testing.T) {
 }
 
 func TestAHolderDoesNotTakeANewcomersLeaseForABackup(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
-		a, emptied := join(m, "a"), &lease.Memory{}
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
+		a, emptied := join(m, "a"), &leasetest.Memory{}
 		for range 9 { // which also keeps the two stores' revisions apart
 			a.win(t)
 		}
@@ -137,8 +137,8 @@ func TestAHolderDoesNotTakeANewcomersLeaseForABackup(t *testing.T) {
 // A restored etcd gives out the same revisions again.
 func TestAnOldRevisionIsNotTrustedAfterAnOutage(t *testing.T) {
 	for _, frozen := range []bool{true, false} {
-		bubble(t, func(t *testing.T, m *lease.Memory) {
-			a, emptied := join(m, "a"), &lease.Memory{}
+		bubble(t, func(t *testing.T, m *leasetest.Memory) {
+			a, emptied := join(m, "a"), &leasetest.Memory{}
 			first := a.win(t)
 			if frozen {
 				first.Abandon()
@@ -161,7 +161,7 @@ func TestAnOldRevisionIsNotTrustedAfterAnOutage(t *testing.T) {
 
 // Its successor might power it off.
 func TestTheLastHolderComesFirstAfterARestore(t *testing.T) {
-	bubble(t, func(t *testing.T, m *lease.Memory) {
+	bubble(t, func(t *testing.T, m *leasetest.Memory) {
 		s := &swappable{m}
 		a, b := join(s, "a"), join(s, "b")
 		a.win(t)

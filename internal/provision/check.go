@@ -17,7 +17,7 @@ func Check(ctx context.Context, o Options) (problems []reason.Reason) {
 		if p, ok := errors.AsType[problem](err); ok {
 			problems = append(problems, p.Reason)
 		} else if err != nil {
-			problems = append(problems, withRemedy(code, err))
+			problems = append(problems, reason.FromError(code, err))
 		}
 	}
 	err := n.locate()

@@ -142,20 +142,14 @@ func (r *Role) probe(ctx context.Context, h *handover) reason.Reason {
 	before, err, after := r.machine.Carrier(), r.machine.Probe(ctx), r.machine.Carrier()
 	switch deaf := cmp.Or(before, after); {
 	case errors.Is(err, address.ErrInUse):
-		return withRemedy(codeInUse, err)
+		return reason.FromError(codeInUse, err)
 	case deaf != nil:
 		return r.explain(deaf)
 	case err != nil:
-		return withRemedy("probe-failed", err)
+		return reason.FromError("probe-failed", err)
 	}
 	h.note(reason.New("probed", "no other machine answers for the address"))
 	return reason.Reason{}
-}
-
-// withRemedy splits an error of the form "cause; remedy".
-func withRemedy(code string, err error) reason.Reason {
-	text, remedy, _ := strings.Cut(err.Error(), "; ")
-	return reason.Reason{Code: code, Text: text, Remedy: remedy}
 }
 
 const fenceOverride = "or make sure that it is off, set provision.fence_previous to false and send SIGHUP"

@@ -161,14 +161,14 @@ func (n *node) locate() error {
 	}
 	link, err := address.Find(n.settings.Interface, n.settings.MACs)
 	if err != nil {
-		return problem{withRemedy("interface", err)}
+		return problem{reason.FromError("interface", err)}
 	}
 	a := address.On(link, n.settings.Address)
 	if err := a.CheckNetwork(); err != nil && !n.settings.OtherSubnets {
 		return problem{reason.New("interface", "%v", err).Fix("name the interface on the provisioning network, or set provision.other_subnets if this is it")}
 	}
 	if err := a.CheckLocal(); err != nil {
-		return problem{withRemedy(codeInUse, err)}
+		return problem{reason.FromError(codeInUse, err)}
 	}
 	n.address = a
 	return nil
@@ -176,7 +176,7 @@ func (n *node) locate() error {
 
 func (n *node) Carrier() error {
 	if err := n.current().Link.Up(); err != nil {
-		return problem{withRemedy("interface", err)}
+		return problem{reason.FromError("interface", err)}
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ const testLease = 4 * time.Second
 // world is a network on which a node answers until the kernel would silence it. It fails the test at two.
 type world struct {
 	t       *testing.T
-	leases  lease.Memory
+	leases  leasetest.Memory
 	records *file.Store
 	gated   bool
 	alone   bool // on a file store
@@ -145,7 +145,7 @@ func failIf(fault *atomic.Bool, err error) error {
 }
 
 func (m fakeMachine) Fit() error {
-	return failIf(&m.unfit, problem{withRemedy("shared-dir", errors.New("read-only; mount it"))})
+	return failIf(&m.unfit, problem{reason.FromError("shared-dir", errors.New("read-only; mount it"))})
 }
 
 func (m fakeMachine) Probe(ctx context.Context) (err error) {

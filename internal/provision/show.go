@@ -43,7 +43,7 @@ func (r *Role) explain(err error) reason.Reason {
 		return reason.New("expired", "the lease ran out before it could be renewed; this process was paused, or the store is slow")
 	}
 	// Which step of the election failed is of no use to an operator.
-	failure := withRemedy(CodeStore, err)
+	failure := reason.FromError(CodeStore, err)
 	if _, cause, ok := strings.Cut(failure.Text, " the lease: "); ok {
 		failure.Text = cause
 	}

@@ -21,6 +21,13 @@ func New(code, format string, args ...any) Reason {
 	return Reason{Code: code, Text: fmt.Sprintf(format, args...)}
 }
 
+// FromError makes a reason of an error of the form "cause; remedy", as those of the adapters are.
+// An error that was wrapped may have gathered several remedies, and all are kept.
+func FromError(code string, err error) Reason {
+	text, remedy, _ := strings.Cut(err.Error(), "; ")
+	return Reason{Code: code, Text: text, Remedy: remedy}
+}
+
 // Fix returns the reason with a remedy.
 func (r Reason) Fix(format string, args ...any) Reason {
 	r.Remedy = fmt.Sprintf(format, args...)

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"lifeboat/internal/api"
-	"lifeboat/internal/lease"
+	"lifeboat/internal/lease/leasetest"
 	"lifeboat/internal/store"
 )
 
@@ -58,7 +58,7 @@ func forward(t *testing.T, c *Channel, contact string) (int, string) {
 }
 
 func TestAnyRequestReachesTheLeaderWithItsCaller(t *testing.T) {
-	var leases lease.Memory
+	var leases leasetest.Memory
 	leader := channel(t, &leases)
 	address, _ := lead(t, leader)
 	for range 2 { // the second key is published after the leader has read the first
@@ -69,7 +69,7 @@ func TestAnyRequestReachesTheLeaderWithItsCaller(t *testing.T) {
 }
 
 func TestOnlyKeysInTheStoreCount(t *testing.T) {
-	var leases, otherStore lease.Memory
+	var leases, otherStore leasetest.Memory
 	leader, follower := channel(t, &leases), channel(t, &leases)
 	address, served := lead(t, leader)
 	if code, _ := forward(t, channel(t, &otherStore), leader.Contact(address)); code != http.StatusServiceUnavailable {
@@ -91,7 +91,7 @@ func TestOnlyKeysInTheStoreCount(t *testing.T) {
 }
 
 func TestTheListKeepsTheLatestKeys(t *testing.T) {
-	k := keyList{leases: new(lease.Memory), name: "keys"}
+	k := keyList{leases: new(leasetest.Memory), name: "keys"}
 	for i := range maxKeys + 1 {
 		must(t, k.publish(t.Context(), strconv.Itoa(i)))
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"lifeboat/internal/reason"
@@ -92,15 +91,11 @@ func unsaid(id SessionID, keepalived *Source) reason.Reason {
 }
 
 func (c *claim) trouble() reason.Reason {
-	explain := func(code string, err error) reason.Reason {
-		text, remedy, _ := strings.Cut(err.Error(), "; ")
-		return reason.Reason{Code: code, Text: text, Remedy: remedy}
-	}
 	switch {
 	case c.failure != nil:
-		return explain(string(WriteFailed), c.failure)
+		return reason.FromError(string(WriteFailed), c.failure)
 	case c.seen.Err != nil:
-		return explain(string(ReadFailed), c.seen.Err)
+		return reason.FromError(string(ReadFailed), c.seen.Err)
 	case c.unshown > 0:
 		return reason.New("not-shown", "the cloud accepts the move but does not show it").
 			Fix("check whether the other router is master too, or something else moves it back")

@@ -1,4 +1,4 @@
-// Package leasetest puts faults between one candidate and its store.
+// Package leasetest has a store in memory, and puts faults between one candidate and its store.
 package leasetest
 
 import (
@@ -26,7 +26,7 @@ const (
 // ErrRefused is the error of a call over a Refused link.
 var ErrRefused = errors.New("connection refused")
 
-// Link is one candidate's way to a store, such as a *lease.Memory.
+// Link is one candidate's way to a store, such as a *Memory.
 type Link struct {
 	To    store.Leases
 	fault atomic.Int32

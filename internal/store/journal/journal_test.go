@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"lifeboat/internal/lease"
+	"lifeboat/internal/lease/leasetest"
 	"lifeboat/internal/store"
 	"lifeboat/internal/store/storetest"
 )
@@ -23,7 +23,7 @@ var errLost = errors.New("no answer")
 
 // memory has the limit of a ConfigMap. Each of its calls passes through the hook of the process that makes it.
 type memory struct {
-	lease.Memory
+	leasetest.Memory
 	mu      sync.Mutex
 	data    map[string][]byte
 	version map[string]string
@@ -255,7 +255,7 @@ func TestAThawedWriterDoesNotUndoAnotherWithItsTermNumber(t *testing.T) {
 	m := newMemory()
 	old := storetest.Take(t, m.start(), "c")
 	must(t, old.Write(t.Context(), pair(1, false)))
-	m.Memory = lease.Memory{}
+	m.Memory = leasetest.Memory{}
 	must(t, storetest.Take(t, m.start(), "c").Write(t.Context(), pair(2, false)))
 	for range 2 {
 		if err := old.Write(t.Context(), pair(3, false)); !errors.Is(err, store.ErrConflict) {

@@ -1,4 +1,4 @@
-package lease
+package leasetest
 
 import (
 	"context"
