@@ -4,9 +4,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	clusterlabs "lifeboat/internal/fence/agent"
 )
 
 // Check says how the daemon repeats its check.
@@ -56,6 +60,13 @@ func checkSection(c Check) pairs {
 func Digest(c Config) string {
 	// The defaults of these depend on who reads the file.
 	c.Store, c.Socket = "", ""
-	sum := sha256.Sum256(Marshal(c))
+	text := Marshal(c)
+	// Marshal leaves out the value of every option, and one such as plug chooses the machine.
+	for _, host := range slices.Sorted(maps.Keys(c.Fencing)) {
+		for _, d := range slices.Concat(c.Fencing[host]...) {
+			text = fmt.Appendf(text, "%q", clusterlabs.Public(d.Options))
+		}
+	}
+	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:8])
 }

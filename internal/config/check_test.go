@@ -55,3 +55,12 @@ func TestDigestIgnoresOnlySecrets(t *testing.T) {
 		t.Error("the digest follows the password, or misses the address")
 	}
 }
+
+func TestDigestFollowsAnAgentsPlugButNotItsSecret(t *testing.T) {
+	digest := func(plug, community string) string {
+		return Digest(Config{Fencing: map[string][]Level{"c1": {{{Agent: "fence_apc_snmp", Options: Options{"plug": plug, "community": community}}}}}})
+	}
+	if first := digest("3", "one"); first != digest("3", "two") || first == digest("4", "one") {
+		t.Error("the digest follows the community, or misses the plug")
+	}
+}

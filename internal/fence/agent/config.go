@@ -183,8 +183,13 @@ func (d *Device) aim(options map[string]string) {
 	}
 	d.plug = strings.Join(parts, ":")
 	if d.plug == "" && d.address.Host == "" { // only the agent knows which option picks the host
-		public := maps.Clone(options)
-		maps.DeleteFunc(public, func(name, _ string) bool { return secretName.MatchString(name) })
-		d.plug = fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, public)))
+		d.plug = fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, Public(options))))
 	}
+}
+
+// Public returns the options that are not secrets. Their names must be in lower case.
+func Public(options map[string]string) map[string]string {
+	public := maps.Clone(options)
+	maps.DeleteFunc(public, func(name, _ string) bool { return secretName.MatchString(name) })
+	return public
 }
