@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -28,10 +29,17 @@ const (
 	tooLong         = 1406
 )
 
+// bareName needs no backticks, which a shell would run if the statement were pasted between double quotes.
+var bareName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
 // Grants returns the statements that give the account all that it needs.
 func (a Address) Grants() []string {
+	database := a.Database
+	if !bareName.MatchString(database) {
+		database = "`" + database + "`"
+	}
 	grant := func(columns, table string) string {
-		return fmt.Sprintf("GRANT SELECT, UPDATE (%s, updated_at) ON %s.%s TO '%s'@'%%';", columns, a.Database, table, a.User)
+		return fmt.Sprintf("GRANT SELECT, UPDATE (%s, updated_at) ON %s.%s TO '%s'@'%%';", columns, database, table, a.User)
 	}
 	return []string{grant("name", "instance_groups"), grant("policy, rules", "instance_group_policy")}
 }

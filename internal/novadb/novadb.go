@@ -28,7 +28,7 @@ type Address struct {
 	Database string
 }
 
-// plainName is what a GRANT statement takes with no escaping.
+// plainName is what a GRANT statement takes in quotes, with no escaping.
 var plainName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
 // ParseAddress reads mysql://USER@HOST[:PORT]/DATABASE. Its errors quote nothing, since a pasted URL often holds a password.

@@ -63,6 +63,16 @@ func TestDocsAndLabGiveTheGrantsThatErrorsAskFor(t *testing.T) {
 	}
 }
 
+func TestGrantsQuoteANameThatSQLWouldSplit(t *testing.T) {
+	for _, name := range []string{"nova-api", "nova.api"} {
+		for _, grant := range (Address{User: "lifeboat", Database: name}).Grants() {
+			if !strings.Contains(grant, " ON `"+name+"`.instance_group") {
+				t.Error(grant)
+			}
+		}
+	}
+}
+
 func TestRelaxingIsUndoneExactly(t *testing.T) {
 	parse := func(r row) group {
 		g, err := r.parse("id")
