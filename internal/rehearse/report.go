@@ -30,6 +30,7 @@ func (r *run) result(ctx context.Context, status compute.Status) Result {
 		}
 		result.Hosts = append(result.Hosts, h)
 	}
+	storage := r.storage()
 	for _, before := range r.victims {
 		i, _ := slices.BinarySearch(r.failed, before.Host)
 		h, m := &result.Hosts[i], moves[before.ID]
@@ -37,7 +38,7 @@ func (r *run) result(ctx context.Context, status compute.Status) Result {
 		server := Server{ID: before.ID, Name: before.Name, Host: before.Host, Priority: m.Priority}
 		moved := after.Host != before.Host
 		if moved {
-			h.Moved, result.Moves = h.Moved+1, append(result.Moves, r.move(server, after, m.Home, hosts[after.Host].Domain))
+			h.Moved, result.Moves = h.Moved+1, append(result.Moves, r.move(server, after, m.Home, hosts[after.Host].Domain, storage.LosesDiskAt(before, after.Host)))
 			if marks.Reserved(r.services[after.Host].Flags) {
 				h.Spare = cmp.Or(h.Spare, after.Host)
 			}
@@ -76,20 +77,26 @@ func why(m move.Move, h Host, state reason.Reason) reason.Reason {
 	return m.Reason
 }
 
-func (r *run) move(s Server, after inventory.Server, home, domain string) Move {
+func (r *run) move(s Server, after inventory.Server, home, domain string, rebuilt bool) Move {
 	m := Move{Server: s, To: after.Host, Estimate: !r.starts[s.ID].named, Domain: domain, Away: home != "" && home != domain,
-		Rebuilt: (after.ImageID != "" || after.Flavor.EphemeralGB > 0) && !r.shareDisks(s.Host, after.Host), Stopped: !snapshot.Runs(after)}
+		Rebuilt: rebuilt, Stopped: !snapshot.Runs(after)}
 	if i := slices.IndexFunc(r.groups, func(g inventory.Group) bool { return g.ID == r.starts[s.ID].relaxed }); i >= 0 {
 		m.Relaxed = r.groups[i].Name
 	}
 	return m
 }
 
-func (r *run) shareDisks(from, to string) bool {
-	shared := r.setup.Policy.Move.SharedStorage
-	return slices.Contains(shared, move.AllHosts) || slices.ContainsFunc(r.Aggregates, func(a inventory.Aggregate) bool {
-		return slices.Contains(shared, a.Name) && slices.Contains(a.Hosts, from) && slices.Contains(a.Hosts, to)
-	})
+// storage is as much of the mover's view as says which hosts share disks.
+func (r *run) storage() move.Env {
+	e := move.Env{Policy: r.setup.Policy.Move, Pools: map[string][]string{}}
+	for _, a := range r.Aggregates {
+		if slices.Contains(e.Policy.SharedStorage, a.Name) {
+			for _, host := range a.Hosts {
+				e.Pools[host] = append(e.Pools[host], a.Name)
+			}
+		}
+	}
+	return e
 }
 
 // order sorts moves as they began, and numbers their waves.
