@@ -190,8 +190,7 @@ func (b *builder) secretLine(key, path, what string) string {
 	if !ok {
 		return unread
 	}
-	secret := strings.TrimPrefix(string(data), "\uFEFF")
-	secret = strings.TrimSuffix(strings.TrimSuffix(secret, "\n"), "\r")
+	secret := strings.TrimSuffix(strings.TrimSuffix(string(data), "\n"), "\r")
 	switch {
 	case secret == "":
 		b.add(key, path+" is empty", "write the "+what+" into it")
@@ -216,7 +215,7 @@ func (b *builder) tls(key string, d Device) *tls.Config {
 			b.add(key+".insecure", "would make ca_file count for nothing", "keep one of the two")
 		}
 		c.RootCAs = x509.NewCertPool()
-		if pem, ok := b.pem(key+".ca_file", d.CAFile); ok && !c.RootCAs.AppendCertsFromPEM(pem) {
+		if pem, ok := b.read(key+".ca_file", d.CAFile); ok && !c.RootCAs.AppendCertsFromPEM(pem) {
 			b.add(key+".ca_file", d.CAFile+" holds no PEM certificate", "give the CA's certificate in PEM form")
 		}
 	}
@@ -229,11 +228,6 @@ func (b *builder) tls(key string, d Device) *tls.Config {
 	return c
 }
 
-func (b *builder) pem(key, path string) ([]byte, bool) {
-	data, ok := b.read(key, path)
-	return []byte(strings.TrimPrefix(string(data), "\uFEFF")), ok
-}
-
 func (b *builder) certificate(key string, d Device) (pair tls.Certificate) {
 	switch {
 	case d.KeyFile == "":
@@ -241,8 +235,8 @@ func (b *builder) certificate(key string, d Device) (pair tls.Certificate) {
 	case d.CertFile == "":
 		b.add(key+".key_file", "needs cert_file", "set both, or neither")
 	default:
-		cert, certOK := b.pem(key+".cert_file", d.CertFile)
-		private, keyOK := b.pem(key+".key_file", d.KeyFile)
+		cert, certOK := b.read(key+".cert_file", d.CertFile)
+		private, keyOK := b.read(key+".key_file", d.KeyFile)
 		var err error
 		if pair, err = tls.X509KeyPair(cert, private); err != nil && certOK && keyOK {
 			b.add(key+".cert_file", err.Error(), "give a PEM certificate, and its unencrypted key as key_file")

@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	socketLine = regexp.MustCompile(`(?mi)^\x{FEFF}?["']?socket["']?[ \t]*:.*$`)
+	socketLine = regexp.MustCompile(`(?mi)^["']?socket["']?[ \t]*:.*$`)
 	socketWord = regexp.MustCompile(`(?mi)^[^#\n]*\bsocket\b`)
 )
 

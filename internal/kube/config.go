@@ -154,5 +154,5 @@ func readText(path string) (string, error) {
 	if errors.Is(err, userfile.ErrTooLarge) {
 		return "", fmt.Errorf("%s is over %d MiB", path, maxFile>>20)
 	}
-	return strings.TrimPrefix(string(data), "\uFEFF"), err
+	return string(data), err
 }

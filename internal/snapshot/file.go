@@ -54,19 +54,16 @@ func readable(version int) error {
 	return nil
 }
 
-func withoutBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\uFEFF")) }
-
 // formatOf reads nothing else, since a newer format may differ in all of it.
 func formatOf(data []byte) (int, error) {
 	var head struct {
 		Format int `json:"lifeboat_snapshot"`
 	}
-	err := json.Unmarshal(withoutBOM(data), &head)
+	err := json.Unmarshal(data, &head)
 	return head.Format, err
 }
 
 func parse(data []byte) (*Snapshot, error) {
-	data = withoutBOM(data)
 	version, err := formatOf(data)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		// Its message would quote the file, which may be another one, with passwords.

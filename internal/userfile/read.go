@@ -3,6 +3,7 @@
 package userfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,8 @@ import (
 // ErrTooLarge is wrapped for a file that is past its limit.
 var ErrTooLarge = errors.New("larger than the limit")
 
-// Read returns a file of at most limit bytes, a whole number of MiB.
+// Read returns a file of at most limit bytes, a whole number of MiB, without the
+// byte order mark that editors on Windows put first.
 func Read(path string, limit int64) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -24,7 +26,7 @@ func Read(path string, limit int64) ([]byte, error) {
 	if int64(len(data)) > limit {
 		return nil, fmt.Errorf("%w of %d MiB", ErrTooLarge, limit>>20)
 	}
-	return data, err
+	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
 // ReadRegular is Read without pipes, which could hang a reload and cannot be
