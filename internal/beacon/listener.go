@@ -20,6 +20,7 @@ import (
 
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -122,18 +123,8 @@ func start(c Config) *Listener {
 }
 
 func every(ctx context.Context, f func()) {
-	for pause(ctx, upkeepEvery) {
+	for when.Sleep(ctx, upkeepEvery) {
 		f()
-	}
-}
-
-// pause returns false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute"
+	"lifeboat/internal/when"
 )
 
 var (
@@ -41,7 +42,7 @@ type dns struct {
 
 func (d *dns) LookupAddr(ctx context.Context, addr string) ([]string, error) {
 	d.asked.Add(1)
-	if !pause(ctx, d.delay) || d.names[addr] == nil {
+	if !when.Sleep(ctx, d.delay) || d.names[addr] == nil {
 		return nil, errors.New("no answer")
 	}
 	return d.names[addr], nil

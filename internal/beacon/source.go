@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 const (
@@ -128,7 +130,7 @@ func (l *Listener) lookUp(ctx context.Context) {
 			return
 		case source := <-l.queue:
 			l.answered(source, l.resolve(ctx, source))
-			pause(ctx, lookupPause)
+			when.Sleep(ctx, lookupPause)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -55,4 +56,14 @@ func (ps Problems) Err() error {
 
 func (ps *Problems) add(key, cause, remedy string) {
 	*ps = append(*ps, Problem{Key: key, Cause: cause, Remedy: remedy})
+}
+
+// ProblemsOf gives each line of the errors that are not nil a problem of one key.
+func ProblemsOf(key string, errs ...error) (ps Problems) {
+	if err := errors.Join(errs...); err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			ps.add(key, line, "")
+		}
+	}
+	return ps
 }

@@ -204,10 +204,6 @@ func (b *builder) kubernetesStore(location string, l StoreLogin) opener {
 	}
 	cfg.TokenFile, cfg.CAFile = cmp.Or(l.TokenFile, cfg.TokenFile), cmp.Or(l.CAFile, cfg.CAFile)
 	api, err := kube.New(cfg)
-	if err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			b.add("store_login", line, "")
-		}
-	}
+	b.Problems = append(b.Problems, ProblemsOf("store_login", err)...)
 	return func() (store.Backend, error) { return kubernetes.New(api, namespace, name), nil }
 }

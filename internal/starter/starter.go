@@ -113,8 +113,6 @@ func readCloud(ctx context.Context, cloud Cloud) (hosts, aggregates []string, _ 
 	return slices.Compact(hosts), aggregates, nil
 }
 
-const clusterAddress = "https://kubernetes.default.svc"
-
 func readBMCs(o Options) (map[string][]config.Level, []reason.Reason, error) {
 	if o.CSV != "" {
 		listed, err := readCSV(o.CSV)
@@ -127,21 +125,16 @@ func readBMCs(o Options) (map[string][]config.Level, []reason.Reason, error) {
 	if _, err := os.Stat(o.Fencing); err != nil {
 		return nil, nil, config.Problems{{File: o.Fencing, Cause: err.Error(), Remedy: "correct the path"}}
 	}
-	listed, warnings, err := instanceha.ReadBMCs(o.Fencing, clusterAddress)
-	metal3 := false
+	listed, warnings, err := instanceha.ReadBMCs(o.Fencing)
 	for _, host := range slices.Sorted(maps.Keys(listed)) {
 		d := &listed[host][0][0]
 		if d.Timeout < fence.DefaultTimeout {
 			d.Timeout = 0
 		}
-		if metal3 = metal3 || d.Agent == "bmh"; d.Agent == "noop" {
+		if d.Agent == "noop" {
 			delete(listed, host)
 			warnings = append(warnings, reason.New("noop", "the entry of %s is left out: noop switches nothing, so two copies of a server could run", host).Fix("give the host its BMC"))
 		}
-	}
-	if metal3 {
-		warnings = append(warnings, reason.New("bmh-address", "the bmh devices name %s, with no CA", clusterAddress).
-			Fix("to run in that cluster, remove their address; to run outside it, set their address and ca_file"))
 	}
 	return listed, warnings, err
 }

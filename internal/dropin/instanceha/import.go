@@ -28,8 +28,7 @@ type Imported struct {
 
 // Import translates the settings. Unless secretsDir is empty, it writes the BMCs' passwords there.
 func Import(src Source, secretsDir string) (Imported, error) {
-	// Outside a pod, an entry with no address would be dropped as unusable.
-	apiServer := "https://kubernetes.default.svc"
+	apiServer := clusterAddress
 	if _, inPod := kube.InCluster(src.Getenv); inPod {
 		apiServer = ""
 	}
@@ -51,10 +50,7 @@ func Import(src Source, secretsDir string) (Imported, error) {
 	if err := validate(keptIn("/", s.Config)); err != nil {
 		return Imported{}, err
 	}
-	if apiServer != "" && slices.ContainsFunc(slices.Collect(maps.Values(s.Config.Fencing)), func(l []config.Level) bool { return l[0][0].Agent == "bmh" }) {
-		s.warn(reason.New("bmh-address", "the bmh devices name %s, with no CA", apiServer).
-			Fix("to run in that cluster, remove their address; to run outside it, set their address and ca_file"))
-	}
+	s.warnOfClusterAddress()
 	dir := defaultSecretsDir
 	if secretsDir != "" {
 		dir = absolute(secretsDir)

@@ -238,11 +238,9 @@ func (s *translation) login(src Source) (openstack.Login, error) {
 		files.Secure = src.Secure
 	}
 	login, err := files.Login(src.Cloud, func(name string) string { return overrides[name] })
-	var problems config.Problems
-	if err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			problems = append(problems, config.Problem{Cause: nativeAdvice.ReplaceAllString(line, "")})
-		}
+	problems := config.ProblemsOf("", err)
+	for i, p := range problems {
+		problems[i].Cause = nativeAdvice.ReplaceAllString(p.Cause, "")
 	}
 	s.Config.Compute.Region = login.Region()
 	return login, problems.Err()
@@ -250,7 +248,7 @@ func (s *translation) login(src Source) (openstack.Login, error) {
 
 func readSecret(path string) (string, error) {
 	data, err := userfile.ReadRegular(path, maxFile)
-	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
+	text := strings.TrimSpace(string(data))
 	if err == nil && text == "" {
 		err = errors.New("the file is empty")
 	}
