@@ -38,13 +38,7 @@ func connect(c *config.Compute, given *openstack.Login) (*openstack.Client, conf
 	if err == nil {
 		client, err = openstack.New(login, nil)
 	}
-	var problems config.Problems
-	if err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			problems = append(problems, config.Problem{Key: "compute.cloud", Cause: line})
-		}
-	}
-	return client, problems
+	return client, config.ProblemsOf("compute.cloud", err)
 }
 
 // adapters are the settings built from one configuration.

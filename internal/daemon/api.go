@@ -37,30 +37,28 @@ func readAPISettings(c config.Config, login *openstack.Login) (*apiSettings, err
 func (d *Daemon) openAPI(o Options) (reloader, error) {
 	started := o.Config.API
 	var current atomic.Pointer[apiSettings]
-	reload := func(_ context.Context, c config.Config) ([]string, error) {
+	reload := func(_ context.Context, c config.Config) (pending, error) {
 		restart := changedKeys(map[string]bool{
 			"api.listen":    c.API.Listen != started.Listen,
 			"api.cert_file": started.Listen != "" && (c.API.CertFile == "") != (started.CertFile == ""),
 		})
 		if started.Listen == "" {
-			return restart, nil
+			return certain(restart, func() {}), nil
 		}
 		next, err := readAPISettings(c, o.Login)
-		if err != nil {
-			return nil, err
-		}
-		if next.certificate == nil && len(restart) > 0 {
+		if next.certificate == nil {
 			next.certificate = current.Load().certificate
 		}
-		current.Store(next)
-		return restart, nil
+		return certain(restart, func() { current.Store(next) }), err
 	}
 	if started.Listen == "" {
 		return reload, nil
 	}
-	if _, err := reload(context.Background(), o.Config); err != nil {
+	first, err := readAPISettings(o.Config, o.Login)
+	if err != nil {
 		return nil, err
 	}
+	current.Store(first)
 	var certificate func() *tls.Certificate
 	if started.CertFile != "" {
 		certificate = func() *tls.Certificate { return current.Load().certificate }

@@ -44,11 +44,11 @@ type checkSettings struct {
 }
 
 // openCheck is called once every role is open: d.compute, d.routes.Router and d.routes.Provision are nil for those that are off.
-func (d *Daemon) openCheck(_ context.Context, e env, _ Options) (*checker, error) { //nolint:unparam // it opens as the other roles do
+func (d *Daemon) openCheck(e env) *checker {
 	c := &checker{daemon: d, node: e.node, wake: make(chan struct{}, 1)}
 	c.local = newKeeper(c.checkLocal)
 	c.use(e.config)
-	return c, nil
+	return c
 }
 
 func (c *checker) use(next config.Config) {
@@ -56,11 +56,12 @@ func (c *checker) use(next config.Config) {
 }
 
 // reload checks again soon, since the kept report is of other settings.
-func (c *checker) reload(_ context.Context, next config.Config) (restart []string, err error) {
-	if c.use(next); next.Check.Every > 0 && c.local.kept.Load() != nil {
-		c.hurry()
-	}
-	return nil, nil
+func (c *checker) reload(_ context.Context, next config.Config) (pending, error) {
+	return certain(nil, func() {
+		if c.use(next); next.Check.Every > 0 && c.local.kept.Load() != nil {
+			c.hurry()
+		}
+	}), nil
 }
 
 func (c *checker) hurry() {
@@ -98,7 +99,7 @@ func (c *checker) Run(ctx context.Context) error {
 		case <-time.After(lookAgain):
 			every, l := c.settings.Load().Every, c.leader()
 			// A new leader has no report of the cloud.
-			wanted = wanted || every > 0 && (time.Since(last) >= every || l != nil && l.checks().kept.Load() == nil)
+			wanted = wanted || every > 0 && (time.Since(last) >= every || l != nil && l.checks.kept.Load() == nil)
 		}
 		if began := time.Now(); wanted && !began.Before(notBefore) {
 			if notBefore = began.Add(lookAgain); c.round(ctx) {
@@ -110,7 +111,7 @@ func (c *checker) Run(ctx context.Context) error {
 
 // round returns false if it gave way to a recovery.
 func (c *checker) round(ctx context.Context) (done bool) {
-	if l := c.leader(); l != nil && !l.checks().repeat(ctx) {
+	if l := c.leader(); l != nil && !l.checks.repeat(ctx) {
 		return false
 	}
 	if r := c.daemon.routes.Router; r != nil {

@@ -77,12 +77,11 @@ func checkCompute(ctx context.Context, c config.Config, o compute.Options) (chec
 	return check.Compute{Settings: o.Settings, Outlook: inspect, Devices: &check.Devices{}}.Run(ctx)
 }
 
-// checkRouter makes the checks of a start, on an engine that hears no router.
+// checkRouter makes the checks of a start.
 func checkRouter(ctx context.Context, c *config.Router) check.Report {
 	began, found := time.Now(), check.Findings{Role: role.Router}
-	r := &routerRole{Engine: router.New(true)}
-	err := r.configure(ctx, c, true)
-	r.Stop()
+	setup, err := routerSetup(ctx, c, true)
+	setup.Discard()
 	if problems, ok := errors.AsType[config.Problems](err); ok {
 		for _, p := range problems {
 			found.Add(check.Trouble, reason.FromError("resource", errors.New(p.Cause)))

@@ -33,17 +33,13 @@ type termChecks struct {
 	rested time.Time
 }
 
-type termChecksKey struct{}
-
 // checkRoutes is called once per term, before anything else can see the leader. A follower passes these routes on.
 func (l *leader) checkRoutes() []api.Route {
 	t := &termChecks{leader: l}
 	t.keeper = newKeeper(t.checkCloud)
-	l.ctx = context.WithValue(l.ctx, termChecksKey{}, t)
+	l.checks = t
 	return api.ComputeCheckRoutes(t)
 }
-
-func (l *leader) checks() *termChecks { return l.ctx.Value(termChecksKey{}).(*termChecks) }
 
 func (t *termChecks) checkCloud(ctx context.Context, asked bool) (check.Report, error) {
 	l := t.leader

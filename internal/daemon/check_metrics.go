@@ -30,7 +30,7 @@ func (checkGauges) Describe(chan<- *prometheus.Desc) {}
 func (g checkGauges) Collect(ch chan<- prometheus.Metric) {
 	parts := []*keeper{g.checker.local}
 	if l := g.checker.leader(); l != nil {
-		parts = append(parts, l.checks().keeper)
+		parts = append(parts, l.checks.keeper)
 	}
 	var reports []check.Report
 	for _, part := range parts {

@@ -87,6 +87,7 @@ type leader struct {
 	routes http.Handler
 	more   []api.Route // those besides the controller's own
 	gauges prometheus.Collector
+	checks *termChecks
 }
 
 // lead makes a controller from the records alone, as a restart would.
@@ -201,24 +202,27 @@ func (g leaderGauges) Collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-func (r *computeRole) reload(ctx context.Context, c config.Config) ([]string, error) {
+func (r *computeRole) reload(ctx context.Context, c config.Config) (pending, error) {
 	restart := computeRestartKeys(r.started, c.Compute)
 	c.Compute = keepFixed(r.adapters.from, *c.Compute)
 	next, err := r.build(c)
 	if err != nil {
-		return nil, err
+		return pending{}, err
 	}
-	if err = r.tryLogin(ctx, next); err == nil {
-		err = r.use(ctx, next)
+	drop := func() { next.closeExcept(r.adapters) }
+	if err := r.tryLogin(ctx, next); err != nil {
+		drop()
+		return pending{}, err
 	}
-	if err != nil {
-		next.closeExcept(r.adapters)
-		return nil, err
-	}
-	if h := c.Compute.Heartbeat; h != nil {
-		r.listener.UseKeys(h.Keys())
-	}
-	return restart, nil
+	return pending{drop: drop, apply: func() ([]string, error) {
+		if err := r.use(ctx, next); err != nil { // only as the daemon stops
+			return nil, err
+		}
+		if h := c.Compute.Heartbeat; h != nil {
+			r.listener.UseKeys(h.Keys())
+		}
+		return restart, nil
+	}}, nil
 }
 
 func (r *computeRole) use(ctx context.Context, next adapters) error {

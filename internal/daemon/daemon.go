@@ -140,9 +140,11 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 	d.onClose(d.notifier.Close)
 	e.notifier = d.notifier
 	h := herald{d, time.Now()}
-	if _, err := h.reload(ctx, o.Config); err != nil {
+	hooks, problems := o.Config.Receivers()
+	if err := problems.Err(); err != nil {
 		return err
 	}
+	d.notifier.Use(hooks)
 	stateless := e
 	hasCompute := o.Config.Compute != nil || o.Settings != nil
 	// The store's lock comes first: it keeps a second daemon away from the first one's socket and ports.
@@ -177,12 +179,10 @@ func (d *Daemon) open(ctx context.Context, o Options) (err error) {
 		if d.routes.Provision, reload, err = openProvision(ctx, e); err != nil {
 			return err
 		}
-		d.add(d.routes.Provision, reload)
+		// It vets its settings as it applies them, so it is reloaded before the others.
+		d.roles, d.reloaders = append(d.roles, d.routes.Provision), slices.Insert(d.reloaders, 0, reload)
 	}
-	check, err := d.openCheck(ctx, e, o)
-	if err != nil {
-		return err
-	}
+	check := d.openCheck(e)
 	d.routes.More = append(check.routes(), o.Routes...)
 	d.add(check, check.reload)
 	d.add(h, h.reload)

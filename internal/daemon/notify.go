@@ -23,12 +23,9 @@ func (h herald) Live() error                     { return nil }
 func (h herald) Ready() error                    { return nil }
 func (h herald) Collector() prometheus.Collector { return h.daemon.notifier.Collector() }
 
-func (h herald) reload(_ context.Context, c config.Config) ([]string, error) {
+func (h herald) reload(_ context.Context, c config.Config) (pending, error) {
 	hooks, problems := c.Receivers()
-	if len(problems) == 0 {
-		h.daemon.notifier.Use(hooks)
-	}
-	return nil, problems.Err()
+	return certain(nil, func() { h.daemon.notifier.Use(hooks) }), problems.Err()
 }
 
 func (h herald) Run(ctx context.Context) error {

@@ -124,7 +124,9 @@ func TestWebhooksHearOfFailoversAndFromTheHolderOfHandovers(t *testing.T) {
 			Router:    told[router.Status]{incidents: moved},
 			Provision: told[provision.Status]{status: provision.Status{Node: node, Holder: "holder", Handovers: moved}}}}, now}
 		t.Cleanup(func() { h.daemon.notifier.Close() })
-		_, err := h.reload(t.Context(), config.Config{Webhooks: []config.Webhook{in.Webhook}})
+		p, err := h.reload(t.Context(), config.Config{Webhooks: []config.Webhook{in.Webhook}})
+		must(t, err)
+		_, err = p.apply()
 		must(t, err)
 		go func() { _ = h.Run(t.Context()) }()
 		in.await(t, "failover ", node+" closed")

@@ -19,18 +19,15 @@ func openProvision(ctx context.Context, e env) (role.Reporter[provision.Status],
 		Node: e.node, DryRun: e.dryRun, Log: e.log,
 	})
 	if _, invalid := errors.AsType[provision.SettingsError](err); invalid {
-		return nil, nil, asProblems("", err)
+		return nil, nil, config.ProblemsOf("", err)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	e.onClose(r.Close)
-	return r, func(ctx context.Context, c config.Config) ([]string, error) {
+	return r, func(ctx context.Context, c config.Config) (pending, error) {
 		fencers, err := holderFencers(c)
-		if err != nil {
-			return nil, err
-		}
-		return r.Reload(ctx, *c.Provision, fencers)
+		return pending{apply: func() ([]string, error) { return r.Reload(ctx, *c.Provision, fencers) }}, err
 	}, nil
 }
 

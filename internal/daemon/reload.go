@@ -11,9 +11,22 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// reloader gives a running part a valid configuration, and returns the keys whose change waits
-// for a restart. With an error it has changed nothing. It is not called if its role's section is gone.
-type reloader func(ctx context.Context, c config.Config) (restart []string, err error)
+// reloader readies a running part for a valid configuration, and changes nothing.
+// It is not called if its role's section is gone.
+type reloader func(ctx context.Context, c config.Config) (pending, error)
+
+// pending is one part's share of a reload, which waits until every part has accepted its own.
+type pending struct {
+	// apply returns the keys whose change waits for a restart. With an error it has changed nothing.
+	apply func() (restart []string, err error)
+	// drop, if set, releases what was readied and not applied.
+	drop func()
+}
+
+// certain is a share that cannot fail to be applied.
+func certain(restart []string, apply func()) pending {
+	return pending{apply: func() ([]string, error) { apply(); return restart, nil }}
+}
 
 // Reload applies what load returns, with its secrets and the cloud's login read
 // afresh. If anything is bad it changes nothing, and status says so until a good reload.
@@ -71,9 +84,23 @@ func (d *Daemon) apply(ctx context.Context, c config.Config) ([]string, error) {
 		"router":      old.Router == nil && c.Router != nil,
 		"provision":   old.Provision == nil && c.Provision != nil,
 	})
-	// Compute comes first, since only it can fail on a configuration that is valid.
+	var waiting []pending
+	defer func() {
+		for _, p := range waiting {
+			if p.drop != nil {
+				p.drop()
+			}
+		}
+	}()
 	for _, reload := range d.reloaders {
-		keys, err := reload(ctx, c)
+		p, err := reload(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		waiting = append(waiting, p)
+	}
+	for ; len(waiting) > 0; waiting = waiting[1:] {
+		keys, err := waiting[0].apply()
 		if err != nil {
 			return nil, err
 		}

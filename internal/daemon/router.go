@@ -49,27 +49,22 @@ func openRouter(ctx context.Context, e env) (role.Reporter[router.Status], reloa
 	if c.KeepalivedFIFO != "" {
 		fifo, err := keepalived.Open(c.KeepalivedFIFO, e.dryRun, r)
 		if err != nil {
-			return nil, nil, asProblems("router.keepalived_fifo", err)
+			return nil, nil, config.ProblemsOf("router.keepalived_fifo", err)
 		}
 		e.onClose(fifo.Close)
 		r.sources = append(r.sources, fifo.Run)
 	}
-	return r, r.reload, r.configure(ctx, c, c.NeedsCloudToStart)
-}
-
-func asProblems(key string, errs ...error) error {
-	var problems config.Problems
-	for _, err := range errs {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			problems = append(problems, config.Problem{Key: key, Cause: line})
-		}
+	setup, err := routerSetup(ctx, c, c.NeedsCloudToStart)
+	if err != nil {
+		return nil, nil, err
 	}
-	return problems.Err()
+	r.Configure(setup)
+	return r, r.reload, nil
 }
 
-// configure refuses resources that the cloud does not have. A cloud that does not
+// routerSetup refuses resources that the cloud does not have. A cloud that does not
 // answer is refused only if needsCloud; otherwise the checks go on asking.
-func (r *routerRole) configure(ctx context.Context, c *config.Router, needsCloud bool) error {
+func routerSetup(ctx context.Context, c *config.Router, needsCloud bool) (router.Setup, error) {
 	setup := router.Setup{Groups: c.Groups, CheckEvery: c.CheckEvery, Clouds: map[string]router.Cloud{}}
 	if actions := router.ActionsIn(c.Groups, aws.Name); len(actions) > 0 {
 		setup.Clouds[aws.Name] = aws.New(c.AWS, actions)
@@ -82,7 +77,8 @@ func (r *routerRole) configure(ctx context.Context, c *config.Router, needsCloud
 		}
 		if err != nil {
 			const key = "router.neutron.cloud"
-			return asProblems(key, errors.New(strings.ReplaceAll(err.Error(), "compute.cloud", key)))
+			setup.Discard()
+			return router.Setup{}, config.ProblemsOf(key, errors.New(strings.ReplaceAll(err.Error(), "compute.cloud", key)))
 		}
 		setup.Clouds[neutron.Name] = neutron.Cloud{Client: client}
 	}
@@ -92,21 +88,26 @@ func (r *routerRole) configure(ctx context.Context, c *config.Router, needsCloud
 	}
 	if len(faults) > 0 {
 		setup.Discard()
-		return asProblems("router", faults...)
+		return router.Setup{}, config.ProblemsOf("router", faults...)
 	}
-	r.Configure(setup)
-	return nil
+	return setup, nil
 }
 
 // reload leaves the streams open. It does not trade a cloud that is warm for one that gives no answer.
-func (r *routerRole) reload(ctx context.Context, c config.Config) ([]string, error) {
+func (r *routerRole) reload(ctx context.Context, c config.Config) (pending, error) {
+	setup, err := routerSetup(ctx, c.Router, true)
+	if err != nil {
+		return pending{}, err
+	}
 	old, now := r.started.Telemetry, c.Router.Telemetry
-	return changedKeys(map[string]bool{
+	p := certain(changedKeys(map[string]bool{
 		"router.listen":          old.Listen != now.Listen || c.Router.HearsXR() != r.started.HearsXR(),
 		"router.tls":             old.TLS != now.TLS,
 		"router.allowed_peers":   !slices.Equal(old.AllowedPeers, now.AllowedPeers),
 		"router.keepalived_fifo": r.started.KeepalivedFIFO != c.Router.KeepalivedFIFO,
-	}), r.configure(ctx, c.Router, true)
+	}), func() { r.Configure(setup) })
+	p.drop = setup.Discard
+	return p, nil
 }
 
 func (r *routerRole) Run(ctx context.Context) error {
