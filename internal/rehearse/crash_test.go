@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute"
+	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/fence"
 	"lifeboat/internal/fence/redfish"
 	"lifeboat/internal/openstack"
@@ -104,7 +105,18 @@ func TestRehearsalForetellsASimulatedCrash(t *testing.T) {
 			time.Sleep(90 * time.Second)
 			stop()
 			loop.Wait()
-			if down := w.Stranded(); !slices.Equal(slices.Sorted(slices.Values(down)), slices.Sorted(slices.Values(foretold))) {
+			down := w.Stranded()
+			// The simulator does not count a paused guest, which a rehearsal does.
+			for _, before := range s.Servers {
+				if before.Power == inventory.GuestPaused {
+					after, err := cloud.Server(t.Context(), before.ID)
+					must(t, err)
+					if after.Host == "c0" {
+						down = append(down, after.Name)
+					}
+				}
+			}
+			if !slices.Equal(slices.Sorted(slices.Values(down)), slices.Sorted(slices.Values(foretold))) {
 				t.Errorf("seed %d: %v stayed down, and the rehearsal said %s", seed, down, summary(result))
 			}
 		})
