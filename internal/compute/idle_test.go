@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -21,7 +20,7 @@ type tally struct {
 
 func (t *tally) RoundTrip(r *http.Request) (*http.Response, error) {
 	t.mu.Lock()
-	if strings.HasPrefix(sim.AuthURL, "http://"+r.URL.Host) {
+	if "http://"+r.URL.Host+sim.AuthPath == sim.AuthURL {
 		t.paths[r.URL.Path]++
 	}
 	t.mu.Unlock()

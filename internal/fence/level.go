@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"lifeboat/internal/when"
 )
 
 // Most BMCs show a change at once. The rest are read no faster than they can bear.
@@ -111,7 +113,7 @@ func (l level) drive(ctx context.Context, plan change, over func([]*change) bool
 		c.guarded, c.power, c.began = g, Unknown, time.Now()
 		changes[i] = &c
 	}
-	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
+	for polls := 0; ; polls++ {
 		var wg sync.WaitGroup
 		for _, c := range changes {
 			if !c.hopeless() {
@@ -122,10 +124,8 @@ func (l level) drive(ctx context.Context, plan change, over func([]*change) bool
 		if over(changes) {
 			return changes
 		}
-		select {
-		case <-ctx.Done():
+		if !when.Sleep(ctx, when.Doubled(firstPoll, polls, slowestPoll)) {
 			return changes
-		case <-time.After(pause):
 		}
 	}
 }

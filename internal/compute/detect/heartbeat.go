@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"lifeboat/internal/compute/inventory"
+	"lifeboat/internal/when"
 )
 
 // novaDownTime is Nova's default service_down_time. It stands in for the pace
@@ -69,7 +70,7 @@ func (h *Heartbeat) Asked() time.Time { return h.polled }
 
 // silence is how long polls have shown no beat, counted from no earlier than from.
 func (h *Heartbeat) silence(from time.Time) time.Duration {
-	return h.polled.Sub(latest(h.since, from))
+	return h.polled.Sub(when.Later(h.since, from))
 }
 
 // overdue reports a missed beat. The pace is measured, because large clouds
@@ -85,11 +86,4 @@ func (h *Heartbeat) overdue(cloudPace time.Duration) bool {
 	}
 	// Nova keeps whole seconds, and a poll can be a second late.
 	return silence > max(pace*3/2, pace+2*time.Second)
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -9,6 +9,7 @@ import (
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/fence"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 // Host is the evidence on one host.
@@ -114,7 +115,7 @@ func (h *Host) read(now time.Time, cloudPace time.Duration) {
 		case p.network() != first:
 			s.networks = 2
 		}
-		s.lostAt, s.probedTil = latest(s.lostAt, p.since), p.asked
+		s.lostAt, s.probedTil = when.Later(s.lostAt, p.since), p.asked
 	}
 	if s.answering {
 		s.networks, s.lostAt = 0, time.Time{}
@@ -129,7 +130,7 @@ func (h *Host) read(now time.Time, cloudPace time.Duration) {
 	pw := &h.Power
 	pw.Compare(now, h.Life(), h.unbroken)
 	s.off = pw.State == fence.Off && (pw.Trusted || h.Recovering) && !pw.Wrong && !pw.Doubted() &&
-		pw.Asked.After(latest(h.Life(), h.Heartbeat.Last())) && now.Sub(pw.At) < offFreshFor
+		pw.Asked.After(when.Later(h.Life(), h.Heartbeat.Last())) && now.Sub(pw.At) < offFreshFor
 	h.signs = s
 	if s.off && h.Dark() {
 		h.offAt = pw.At
@@ -144,9 +145,9 @@ func (h *Host) read(now time.Time, cloudPace time.Duration) {
 // Life returns a time after which the host certainly lived. One heartbeat is
 // not enough for that, since it may have waited in a queue.
 func (h *Host) Life() time.Time {
-	life := latest(h.Heartbeat.beats[1], h.Packets.Heartbeat)
+	life := when.Later(h.Heartbeat.beats[1], h.Packets.Heartbeat)
 	for _, p := range h.Probes {
-		life = latest(life, p.answered)
+		life = when.Later(life, p.answered)
 	}
 	return life
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 // KdumpGap is how long after its last packet a crash kernel is taken to have
@@ -35,7 +36,7 @@ func (h *Host) dumping(now time.Time, s signs) bool {
 	if !s.overdue {
 		return false
 	}
-	alive := latest(h.Heartbeat.Last(), h.Packets.Heartbeat)
+	alive := when.Later(h.Heartbeat.Last(), h.Packets.Heartbeat)
 	probed := s.answering || s.cut || s.networks > 0
 	return now.Sub(h.Packets.Kdump) <= KdumpGap && h.Packets.Kdump.After(alive) &&
 		(!probed || h.Recovering || h.darkAt.After(alive) && h.Packets.Kdump.After(h.darkFrom))
@@ -50,7 +51,7 @@ func (f *fleet) vouchedFor(h *Host) time.Duration {
 	if f.policy.Heartbeats.Timeout == 0 {
 		return 0
 	}
-	return f.policy.Heartbeats.Timeout - f.now.Sub(latest(h.Packets.Heartbeat, h.watchedFrom))
+	return f.policy.Heartbeats.Timeout - f.now.Sub(when.Later(h.Packets.Heartbeat, h.watchedFrom))
 }
 
 func (f *fleet) countSender(h *Host) {

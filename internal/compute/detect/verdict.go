@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 func (f *fleet) judge(h *Host) Verdict {
@@ -16,7 +17,7 @@ func (f *fleet) judge(h *Host) Verdict {
 	if s.overdue {
 		v.Quiet = h.Heartbeat.since
 	}
-	v.Quiet = latest(v.Quiet, s.lostAt)
+	v.Quiet = when.Later(v.Quiet, s.lostAt)
 	switch {
 	case h.Dark():
 		v.Off = s.off
@@ -88,7 +89,7 @@ func (f *fleet) countSilence(h *Host, v *Verdict) {
 	silence := func(from time.Time) time.Duration {
 		d := h.Heartbeat.silence(from)
 		if s.networks > 0 {
-			d = min(d, s.probedTil.Sub(latest(s.lostAt, from)))
+			d = min(d, s.probedTil.Sub(when.Later(s.lostAt, from)))
 		}
 		return d
 	}
@@ -110,7 +111,7 @@ func (f *fleet) countSilence(h *Host, v *Verdict) {
 		need = max(need, OneNetworkFloor)
 	}
 	left := max(p.UnsureFor, need) - silence(h.countFrom)
-	if sureLeft := need - silence(latest(h.countFrom, h.sureFrom)); weak == "" && sureLeft <= left {
+	if sureLeft := need - silence(when.Later(h.countFrom, h.sureFrom)); weak == "" && sureLeft <= left {
 		left = sureLeft
 	} else {
 		need = max(p.UnsureFor, need)
