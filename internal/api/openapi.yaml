@@ -1020,6 +1020,7 @@ components:
         stop_asked: {type: boolean}
         stopped_after: {type: string, format: date-time}
         suspects: {type: array, items: {type: string}}
+        taken_at: {type: string, format: date-time}
         tried: {type: array, items: {type: string}}
         undelivered: {type: array, items: {type: string}}
         unlocks: {type: integer, format: int64}
@@ -1095,6 +1096,7 @@ components:
         id: {type: string}
         kdump: {type: boolean}
         keep_off: {type: boolean}
+        last_beat: {type: string, format: date-time}
         level: {type: integer, format: int64}
         off_sent: {type: boolean}
         opened: {type: string, format: date-time}
@@ -1114,6 +1116,7 @@ components:
       properties:
         at: {type: string, format: date-time}
         by: {type: string}
+        force: {type: boolean}
         until: {type: string, format: date-time}
     recovery.Proof:
       type: object
