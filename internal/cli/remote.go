@@ -47,16 +47,20 @@ func (f remoteFlags) client(cmd *cobra.Command) (*api.Client, error) {
 	if slices.ContainsFunc(localCommands, func(name string) bool { return strings.HasPrefix(path, name+" ") }) {
 		return nil, usagef("`%s` works on this machine and asks no daemon; leave --api out", cmd.CommandPath())
 	}
+	// For these -c names the settings to try, and the answer would be of the daemon's own.
+	if cmd.Flags().Changed("config") && (path == "check " || path == "rehearse ") {
+		return nil, usagef("with --api, `%s` uses that daemon's settings and not the file's; leave out -c or --api", cmd.CommandPath())
+	}
 	token, err := f.token()
 	if err != nil {
 		return nil, err
 	}
 	remote := api.Remote{URL: f.url, Token: token, PlainHTTP: f.plainHTTP}
 	if f.caFile != "" {
-		pem, err := readText(f.caFile)
+		pem, err := userfile.Read(f.caFile, maxTokenFile)
 		if remote.Roots = x509.NewCertPool(); err != nil {
 			return nil, usagef("cannot read --api-ca-file: %v", err)
-		} else if !remote.Roots.AppendCertsFromPEM([]byte(pem)) {
+		} else if !remote.Roots.AppendCertsFromPEM(pem) {
 			return nil, usagef("%s holds no PEM certificate; give --api-ca-file the CA's certificate in PEM form", f.caFile)
 		}
 	}
@@ -70,7 +74,9 @@ func (f remoteFlags) client(cmd *cobra.Command) (*api.Client, error) {
 func (f remoteFlags) token() (token string, err error) {
 	if f.tokenFile == "" {
 		token = os.Getenv(tokenVariable)
-	} else if token, err = readText(f.tokenFile); err != nil {
+	} else if data, err := userfile.Read(f.tokenFile, maxTokenFile); err == nil {
+		token = string(data)
+	} else {
 		// The name is left out, in case it is the token itself.
 		return "", usagef("cannot read --api-token-file: %s; name a file that holds the token", strings.ReplaceAll(err.Error(), f.tokenFile, "it"))
 	}
@@ -81,9 +87,4 @@ func (f remoteFlags) token() (token string, err error) {
 		return "", usagef("%s holds more than a token; keep the token alone, as UTF-8", cmp.Or(f.tokenFile, "$"+tokenVariable))
 	}
 	return token, nil
-}
-
-func readText(path string) (string, error) {
-	data, err := userfile.Read(path, maxTokenFile)
-	return strings.TrimPrefix(string(data), "\uFEFF"), err
 }

@@ -58,6 +58,8 @@ func TestCommandsOverTheNetwork(t *testing.T) {
 		{full, "status --api " + server.URL, exitFailure, "--api-ca-file"},
 		{full, "records export --api " + gone.URL, exitFailure, "nothing was sent to " + gone.URL},
 		{full, "status --api " + gone.URL + "/#token=" + full, exitUsage, "must hold no login"},
+		{full, "check -c new.yaml" + there, exitUsage, "not the file's"},
+		{full, "rehearse c1 -c new.yaml" + there, exitUsage, "not the file's"},
 		{full, "status --api=", exitUsage, "is not a web address"},
 		{full, "status --api-token-file token", exitUsage, "need --api URL"},
 		{full, "records import token" + there, exitUsage, "asks no daemon"},
