@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -51,7 +50,7 @@ func (a *app) checkCommands() commands {
 
 func (a *app) loadToCheck() (config.Config, error) {
 	if a.file() == "" {
-		return config.Config{}, usagef("found no config file; write %s, or name one with -c", strings.Join(config.DefaultFiles, " or "))
+		return config.Config{}, errNoConfig
 	}
 	return daemon.Load(a.file())
 }

@@ -82,9 +82,6 @@ func printFinding(w io.Writer, f check.Finding, lim limits) {
 }
 
 func printCheckedHosts(w io.Writer, hosts []check.Host, lim limits) {
-	if len(hosts) == 0 {
-		return
-	}
 	rank := func(h check.Host) int {
 		switch {
 		case !h.Protected:
@@ -102,9 +99,7 @@ func printCheckedHosts(w io.Writer, hosts []check.Host, lim limits) {
 		}
 		return span(d)
 	}
-	fmt.Fprintln(w)
-	t := newTable(w, "HOST", "DOMAIN", "POWER", "WITNESSES", "POWER LOSS", "HANG", "FREE", "PROTECTED")
-	for _, h := range hosts[:min(len(hosts), lim.rows)] {
+	printRows(w, hosts, "host", lim, []string{"HOST", "DOMAIN", "POWER", "WITNESSES", "POWER LOSS", "HANG", "FREE", "PROTECTED"}, func(h check.Host) []string {
 		protected := fmt.Sprintf("%d of %d", h.Tally.Protected, h.Tally.Protected+h.Tally.Unprotected+h.Tally.Excluded)
 		if !h.Protected {
 			protected = "no"
@@ -113,12 +108,8 @@ func printCheckedHosts(w io.Writer, hosts []check.Host, lim limits) {
 		if h.Free != nil {
 			free = fmt.Sprintf("%d CPU, %d GiB", h.Free["VCPU"]+h.Free["PCPU"], h.Free["MEMORY_MB"]/1024)
 		}
-		t.row(h.Name, h.Domain, string(h.Power), witnessList(h.Witnesses), within(h.Detect.PowerLoss), within(h.Detect.Hang), free, protected)
-	}
-	t.Flush()
-	if len(hosts) > lim.rows {
-		printLine(w, "and %s; --all lists them", reason.Count(len(hosts)-lim.rows, "more host"))
-	}
+		return []string{h.Name, h.Domain, string(h.Power), witnessList(h.Witnesses), within(h.Detect.PowerLoss), within(h.Detect.Hang), free, protected}
+	})
 }
 
 func witnessList(w check.Witnesses) string {
@@ -137,16 +128,11 @@ func witnessList(w check.Witnesses) string {
 }
 
 func printCheckedDomains(w io.Writer, domains []check.Domain, lim limits) {
-	if len(domains) == 0 {
-		return
-	}
 	domains = slices.Clone(domains)
 	slices.SortStableFunc(domains, func(a, b check.Domain) int {
 		return cmp.Or(cmp.Compare(b.Down, a.Down), cmp.Compare(b.Unsure, a.Unsure))
 	})
-	fmt.Fprintln(w)
-	t := newTable(w, "DOMAIN", "HOSTS", "SERVERS", "IF ALL OF IT FAILED")
-	for _, d := range domains[:min(len(domains), lim.rows)] {
+	printRows(w, domains, "domain", lim, []string{"DOMAIN", "HOSTS", "SERVERS", "IF ALL OF IT FAILED"}, func(d check.Domain) []string {
 		outcome := "all fit"
 		switch {
 		case d.Down > 0 && d.Unsure > 0:
@@ -161,22 +147,12 @@ func printCheckedDomains(w io.Writer, domains []check.Domain, lim limits) {
 		if !d.Held.IsZero() {
 			outcome += ", once an operator confirms"
 		}
-		t.row(d.Name, strconv.Itoa(d.Hosts), strconv.Itoa(d.Servers), outcome)
-	}
-	t.Flush()
-	if len(domains) > lim.rows {
-		printLine(w, "and %s; --all lists them", reason.Count(len(domains)-lim.rows, "more domain"))
-	}
+		return []string{d.Name, strconv.Itoa(d.Hosts), strconv.Itoa(d.Servers), outcome}
+	})
 }
 
 func printCheckedServers(w io.Writer, servers []check.Server) {
-	if len(servers) == 0 {
-		return
-	}
-	fmt.Fprintln(w)
-	t := newTable(w, "SERVER", "ID", "HOST", "PROTECTION", "WHY")
-	for _, s := range servers {
-		t.row(s.Name, s.ID, s.Host, string(s.Protection), s.Why.Code)
-	}
-	t.Flush()
+	printRows(w, servers, "server", unlimited, []string{"SERVER", "ID", "HOST", "PROTECTION", "WHY"}, func(s check.Server) []string {
+		return []string{s.Name, s.ID, s.Host, string(s.Protection), s.Why.Code}
+	})
 }

@@ -149,6 +149,8 @@ func exitWith(code int, err error) error { return exitError{code, err} }
 
 func (e exitError) Error() string { return fmt.Sprintf("exit code %d: %v", e.code, e.err) }
 
+var errNoConfig = usagef("found no config file; write %s, or name one with -c", strings.Join(config.DefaultFiles, " or "))
+
 // file returns the config file to use, or "" if there is none.
 func (a *app) file() string {
 	if a.configFile != "" {

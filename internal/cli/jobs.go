@@ -14,9 +14,6 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// exitBlocked is the exit code of a dry run that finds blockers.
-const exitBlocked = 3
-
 // subjectRun runs a command whose one argument, if it has any, is the subject.
 type subjectRun = func(cmd *cobra.Command, c *api.Client, subject string) error
 
@@ -111,7 +108,7 @@ func (a *app) showDryRun(plan maintenance.Plan) error {
 		printLine(w, "This was a dry run, and nothing was changed.")
 	})
 	if err == nil && len(plan.Blockers) > 0 {
-		return exitWith(exitBlocked, nil)
+		return exitWith(exitTrouble, nil)
 	}
 	return err
 }

@@ -19,6 +19,7 @@ import (
 	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -56,10 +57,8 @@ func (a *app) follow(ctx context.Context, c *api.Client, job maintenance.Job) (m
 func (a *app) awaitClose(ctx context.Context, c *api.Client, job maintenance.Job, view progress) (maintenance.Job, error) {
 	var silentSince time.Time
 	for view.show(job); job.Closed.IsZero(); {
-		select {
-		case <-ctx.Done():
+		if !when.Sleep(ctx, followEvery) {
 			return job, fmt.Errorf("job %s goes on in the daemon; follow it with `lifeboat jobs %[1]s --watch`, or end it with `lifeboat jobs cancel %[1]s`", job.ID)
-		case <-time.After(followEvery):
 		}
 		next, err := c.Job(ctx, job.ID)
 		switch {

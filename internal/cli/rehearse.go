@@ -81,7 +81,7 @@ func (a *app) takeSnapshot(ctx context.Context) (snapshot.File, error) {
 // computeConfig does not look at the login to the cloud, which a saved snapshot does not need.
 func (a *app) computeConfig() (config.Config, error) {
 	if a.file() == "" {
-		return config.Config{}, usagef("found no config file; write %s, or name one with -c", strings.Join(config.DefaultFiles, " or "))
+		return config.Config{}, errNoConfig
 	}
 	c, err := config.Load(a.file())
 	if err == nil && c.Compute == nil {

@@ -50,22 +50,6 @@ func printRehearsal(w io.Writer, r rehearse.Result, all bool) {
 	}
 }
 
-// printRows prints a table of at most lim.rows.
-func printRows[T any](w io.Writer, items []T, noun string, lim limits, header []string, row func(T) []string) {
-	if len(items) == 0 {
-		return
-	}
-	fmt.Fprintln(w)
-	t := newTable(w, header...)
-	for _, item := range items[:min(len(items), lim.rows)] {
-		t.row(row(item)...)
-	}
-	_ = t.Flush() // w keeps the error
-	if more := len(items) - lim.rows; more > 0 {
-		printLine(w, "%s; --all lists them", reason.Count(more, "more "+noun))
-	}
-}
-
 func printFailedHosts(w io.Writer, hosts []rehearse.Host, lim limits) {
 	printRows(w, hosts, "host", lim, []string{"HOST", "DOMAIN", "MOVE", "DOWN", "FENCED"}, func(h rehearse.Host) []string {
 		fenced := "yes"

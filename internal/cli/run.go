@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"lifeboat/internal/config"
@@ -21,7 +19,7 @@ func (a *app) runCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file := a.file()
 			if file == "" {
-				return usagef("found no config file; write %s, or name one with -c", strings.Join(config.DefaultFiles, " or "))
+				return errNoConfig
 			}
 			return daemon.Process{
 				Load:   func() (config.Config, error) { return daemon.Load(file) },

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"lifeboat/internal/api"
+	"lifeboat/internal/when"
 )
 
 const watchEvery = time.Second
@@ -97,10 +98,7 @@ func (a *app) watch(ctx context.Context, c *api.Client, s api.Status, all bool) 
 		}); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(watchEvery):
-		}
+		when.Sleep(ctx, watchEvery)
 	}
 	return nil
 }

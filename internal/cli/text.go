@@ -58,6 +58,22 @@ func (t table) row(cells ...string) {
 	fmt.Fprintln(t, strings.Join(cells, "\t"))
 }
 
+// printRows prints a table of at most lim.rows.
+func printRows[T any](w io.Writer, items []T, noun string, lim limits, header []string, row func(T) []string) {
+	if len(items) == 0 {
+		return
+	}
+	fmt.Fprintln(w)
+	t := newTable(w, header...)
+	for _, item := range items[:min(len(items), lim.rows)] {
+		t.row(row(item)...)
+	}
+	_ = t.Flush() // w keeps the error
+	if more := len(items) - lim.rows; more > 0 {
+		printLine(w, "and %s; --all lists them", reason.Count(more, "more "+noun))
+	}
+}
+
 // span writes a duration in at most two units: 35s, 4m10s, 3h5m, 12d.
 func span(d time.Duration) string {
 	const day = 24 * time.Hour
