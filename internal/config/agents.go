@@ -60,7 +60,7 @@ var agents = map[string]agent{
 		isBMC: true,
 		build: func(b *builder, key string, d Device) (identified, error) {
 			return redfish.New(redfish.Config{
-				Address: d.Address, Username: d.Username, Password: b.password(key, d), System: d.System, TLS: b.tls(key, d),
+				Address: d.Address, Username: d.Username, Password: b.password(key, d), System: d.System, TLS: b.tls(key, tlsFiles{d.CAFile, d.CertFile, d.KeyFile, d.Insecure}),
 			})
 		},
 	},

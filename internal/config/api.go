@@ -35,7 +35,7 @@ func (a API) Certificate() (*tls.Certificate, Problems) {
 		return nil, nil
 	}
 	var b builder
-	pair := b.certificate("api", Device{CertFile: a.CertFile, KeyFile: a.KeyFile})
+	pair := b.certificate("api", tlsFiles{cert: a.CertFile, key: a.KeyFile})
 	return &pair, b.Problems
 }
 

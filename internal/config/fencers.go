@@ -34,7 +34,7 @@ type builder struct {
 	fencers map[string]compute.Fencer
 	faults  map[string]Problems // by host
 	claims  map[string][]claim  // by BMC
-	// trust is shared by the hosts that name the same files, since a CA bundle can be large.
+	// trust is shared by the hosts that name the same files, since a CA bundle can be large. Nil shares nothing.
 	trust map[tlsFiles]*tls.Config
 }
 
@@ -203,40 +203,39 @@ func (b *builder) secretLine(key, path, what string) string {
 	return unread
 }
 
-func (b *builder) tls(key string, d Device) *tls.Config {
-	files := tlsFiles{d.CAFile, d.CertFile, d.KeyFile, d.Insecure}
+func (b *builder) tls(key string, files tlsFiles) *tls.Config {
 	if shared := b.trust[files]; shared != nil {
 		return shared
 	}
 	before := len(b.Problems)
-	c := &tls.Config{InsecureSkipVerify: d.Insecure}
-	if d.CAFile != "" {
-		if d.Insecure {
+	c := &tls.Config{InsecureSkipVerify: files.insecure}
+	if files.ca != "" {
+		if files.insecure {
 			b.add(key+".insecure", "would make ca_file count for nothing", "keep one of the two")
 		}
 		c.RootCAs = x509.NewCertPool()
-		if pem, ok := b.read(key+".ca_file", d.CAFile); ok && !c.RootCAs.AppendCertsFromPEM(pem) {
-			b.add(key+".ca_file", d.CAFile+" holds no PEM certificate", "give the CA's certificate in PEM form")
+		if pem, ok := b.read(key+".ca_file", files.ca); ok && !c.RootCAs.AppendCertsFromPEM(pem) {
+			b.add(key+".ca_file", files.ca+" holds no PEM certificate", "give the CA's certificate in PEM form")
 		}
 	}
-	if d.CertFile != "" || d.KeyFile != "" {
-		c.Certificates = []tls.Certificate{b.certificate(key, d)}
+	if files.cert != "" || files.key != "" {
+		c.Certificates = []tls.Certificate{b.certificate(key, files)}
 	}
-	if len(b.Problems) == before {
+	if b.trust != nil && len(b.Problems) == before {
 		b.trust[files] = c
 	}
 	return c
 }
 
-func (b *builder) certificate(key string, d Device) (pair tls.Certificate) {
+func (b *builder) certificate(key string, files tlsFiles) (pair tls.Certificate) {
 	switch {
-	case d.KeyFile == "":
+	case files.key == "":
 		b.add(key+".cert_file", "needs key_file", "set both, or neither")
-	case d.CertFile == "":
+	case files.cert == "":
 		b.add(key+".key_file", "needs cert_file", "set both, or neither")
 	default:
-		cert, certOK := b.read(key+".cert_file", d.CertFile)
-		private, keyOK := b.read(key+".key_file", d.KeyFile)
+		cert, certOK := b.read(key+".cert_file", files.cert)
+		private, keyOK := b.read(key+".key_file", files.key)
 		var err error
 		if pair, err = tls.X509KeyPair(cert, private); err != nil && certOK && keyOK {
 			b.add(key+".cert_file", err.Error(), "give a PEM certificate, and its unencrypted key as key_file")

@@ -93,7 +93,7 @@ func (ps *Problems) bootServer(h provision.HTTP) {
 		ps.add(key+".cert_file", "counts for nothing while serve is false", "remove one of the two")
 	}
 	var b builder
-	b.certificate(key, Device{CertFile: h.CertFile, KeyFile: h.KeyFile})
+	b.certificate(key, tlsFiles{cert: h.CertFile, key: h.KeyFile})
 	*ps = append(*ps, b.Problems...)
 }
 

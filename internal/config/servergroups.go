@@ -42,7 +42,7 @@ type DatabaseLogin struct {
 
 // Login reads the files of a section that has a database.
 func (g ServerGroups) Login() (l DatabaseLogin, _ Problems) {
-	b := builder{trust: map[tlsFiles]*tls.Config{}}
+	var b builder
 	var err error
 	if l.Address, err = novadb.ParseAddress(g.Database); err != nil {
 		b.add(serverGroupsKey+".database", err.Error(), "write "+wantDatabase)
@@ -52,7 +52,7 @@ func (g ServerGroups) Login() (l DatabaseLogin, _ Problems) {
 	}
 	l.Password = Secret(b.password(serverGroupsKey, Device{PasswordFile: g.PasswordFile}))
 	if g.CAFile != "" {
-		l.TLS = b.tls(serverGroupsKey, Device{CAFile: g.CAFile})
+		l.TLS = b.tls(serverGroupsKey, tlsFiles{ca: g.CAFile})
 	}
 	return l, b.Problems
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/tls"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -128,7 +127,7 @@ type opener func() (store.Backend, error)
 func (c Config) storeOpener() (opener, Problems) {
 	const remedy = "write file:///absolute/directory, or file://./directory for one beside the config file"
 	const shared = "; replicas need etcd://HOST:PORT/PREFIX or kubernetes://NAMESPACE/NAME"
-	b := &builder{trust: map[tlsFiles]*tls.Config{}}
+	var b builder
 	var open opener
 	var takes []string
 	switch scheme, rest, isURL := strings.Cut(c.Store, "://"); {
@@ -175,11 +174,10 @@ func (b *builder) etcdStore(location string, l StoreLogin) opener {
 	if cfg.Prefix == "/" || strings.ContainsAny(prefix, ",: \t") {
 		b.add("store", "has no prefix, or one with a space, comma or colon", remedy)
 	}
-	files := Device{CAFile: l.CAFile, CertFile: l.CertFile, KeyFile: l.KeyFile, PasswordFile: l.PasswordFile}
-	if l.CAFile+l.CertFile+l.KeyFile != "" {
+	if files := (tlsFiles{ca: l.CAFile, cert: l.CertFile, key: l.KeyFile}); files != (tlsFiles{}) {
 		cfg.TLS = b.tls("store_login", files)
 	}
-	switch cfg.Password = b.password("store_login", files); {
+	switch cfg.Password = b.password("store_login", Device{PasswordFile: l.PasswordFile}); {
 	case (l.Username == "") != (l.PasswordFile == ""):
 		b.add("store_login", "has only one of username and password_file", "set both, or neither")
 	case l.Username != "" && cfg.TLS == nil && remote:

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/tls"
 	"fmt"
 	"net/url"
 	"slices"
@@ -48,7 +47,7 @@ func webhookKey(i int) string { return fmt.Sprintf("webhooks[%d]", i) }
 
 // Receivers reads the webhooks' files. No problem quotes any part of a URL.
 func (c Config) Receivers() (hooks []notify.Webhook, _ Problems) {
-	b := builder{trust: map[tlsFiles]*tls.Config{}}
+	var b builder
 	if len(c.Webhooks) > maxWebhooks {
 		b.add("webhooks", fmt.Sprintf("has more than %d entries", maxWebhooks), "let one receiver pass the events on")
 		return nil, b.Problems
@@ -63,7 +62,7 @@ func (c Config) Receivers() (hooks []notify.Webhook, _ Problems) {
 			hook.Secret = b.secretLine(key+".secret_file", w.SecretFile, "secret")
 		}
 		if w.CAFile != "" {
-			hook.TLS = b.tls(key, Device{CAFile: w.CAFile})
+			hook.TLS = b.tls(key, tlsFiles{ca: w.CAFile})
 		}
 		for _, event := range w.Events {
 			kind := notify.Kind(fold(event))
