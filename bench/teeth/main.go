@@ -30,7 +30,7 @@ type removal struct{ name, file, old, new, pkg string }
 
 func main() {
 	only := flag.String("only", "*", "a glob of the checks to remove")
-	seeds := flag.Int("seeds", 5000, "how many stories may pass before a removal counts as missed")
+	seeds := flag.Int("seeds", 20000, "how many stories may pass before a removal counts as missed")
 	flag.Parse()
 	all, err := removals(*only)
 	if err != nil {

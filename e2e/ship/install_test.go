@@ -119,8 +119,9 @@ func fromAClone(t *testing.T, lab *harness.Lab) {
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	source, binary := filepath.Join(dir, "source"), filepath.Join(dir, "lifeboat")
 	run(t, "git", "clone", "file://"+run(t, "git", "rev-parse", "--show-toplevel"), source)
-	// With -trimpath, what the release compiled is used again.
-	run(t, "env", "-C", source, "PATH="+filepath.Join(run(t, "go", "env", "GOROOT"), "bin"), "GOBIN="+dir, "go", "install", "-trimpath", "./cmd/lifeboat")
+	// With the release's Go and -trimpath, what the release compiled is used again.
+	goroot := run(t, "env", "GOTOOLCHAIN="+run(t, "cat", filepath.Join(source, "release/toolchain")), "go", "env", "GOROOT")
+	run(t, "env", "-C", source, "PATH="+filepath.Join(goroot, "bin"), "GOBIN="+dir, "go", "install", "-trimpath", "./cmd/lifeboat")
 	check(t, os.RemoveAll(source))
 	contains(t, run(t, "env", "-i", "-C", dir, binary, "demo"), demoEnd)
 

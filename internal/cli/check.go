@@ -20,7 +20,7 @@ func (a *app) checkCommands() commands {
 		Use:   "check",
 		Short: "Say what would not recover, and why; exit 3 if anything would not",
 		Long: "Check the config file, the fence devices, the witnesses, every server, and the room for the loss of any host\n" +
-			"or fault domain. Nothing is changed. A daemon that runs with these settings is asked; otherwise this command\n" +
+			"or fault domain. No host or server is changed. A daemon that runs with these settings is asked; otherwise this command\n" +
 			"does the work itself. It exits 0 if there are only notes, 2 if the file is invalid, and 3 on trouble.",
 		Example:           "  lifeboat check\n  lifeboat check -c new.yaml --file-only",
 		Args:              cobra.NoArgs,

@@ -86,7 +86,8 @@ func Default() Config {
 // defaultPaths avoids XDG_RUNTIME_DIR, which a service lacks while a login
 // shell has it, and which is emptied at logout. Without a home it gives none.
 func defaultPaths(uid int, getenv func(string) string) (store, socket string) {
-	if uid == 0 {
+	// systemd sets that for the packaged units, whose socket root's commands must find.
+	if uid == 0 || getenv("RUNTIME_DIRECTORY") == "/run/lifeboat" {
 		return fileScheme + "/var/lib/lifeboat", "/run/lifeboat/lifeboat.sock"
 	}
 	state := getenv("XDG_STATE_HOME")

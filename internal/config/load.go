@@ -54,7 +54,9 @@ func open(path string) (*decoder, []byte, error) {
 	if err == nil {
 		data, err = userfile.ReadRegular(path, maxFileSize)
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, nil, Problems{{File: path, Cause: err.Error(), Remedy: "run the command with sudo, or let this user's group read the file"}}
+	} else if err != nil {
 		return nil, nil, Problems{{File: path, Cause: err.Error(), Remedy: "name a readable config file with -c"}}
 	}
 	return newDecoder(path, filepath.Dir(abs)), data, nil

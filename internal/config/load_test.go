@@ -177,15 +177,16 @@ func TestOnlyTheFileIsHeldToWhatTheDaemonMakesSafe(t *testing.T) {
 
 func TestDefaultPaths(t *testing.T) {
 	for _, c := range []struct {
-		uid                        int
-		home, state, store, socket string
+		uid                                 int
+		home, state, runtime, store, socket string
 	}{
-		{0, "/root", "/s", "file:///var/lib/lifeboat", "/run/lifeboat/lifeboat.sock"},
-		{7, "/h", "", "file:///h/.local/state/lifeboat", "/h/.local/state/lifeboat/lifeboat.sock"},
-		{7, "/h", "/s", "file:///s/lifeboat", "/s/lifeboat/lifeboat.sock"},
-		{7, "", "", "", ""},
+		{7, "/h", "", "/run/lifeboat", "file:///var/lib/lifeboat", "/run/lifeboat/lifeboat.sock"},
+		{0, "/root", "/s", "", "file:///var/lib/lifeboat", "/run/lifeboat/lifeboat.sock"},
+		{7, "/h", "", "/run/other", "file:///h/.local/state/lifeboat", "/h/.local/state/lifeboat/lifeboat.sock"},
+		{7, "/h", "/s", "", "file:///s/lifeboat", "/s/lifeboat/lifeboat.sock"},
+		{7, "", "", "", "", ""},
 	} {
-		env := map[string]string{"HOME": c.home, "XDG_STATE_HOME": c.state}
+		env := map[string]string{"HOME": c.home, "XDG_STATE_HOME": c.state, "RUNTIME_DIRECTORY": c.runtime}
 		if store, socket := defaultPaths(c.uid, func(k string) string { return env[k] }); store != c.store || socket != c.socket {
 			t.Errorf("%+v: got %s and %s", c, store, socket)
 		}

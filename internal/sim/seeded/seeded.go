@@ -52,7 +52,10 @@ func (s Suite) Run(t *testing.T) {
 				seed := *first + i
 				story := s.Tell(rand.New(rand.NewPCG(seed, 0)))
 				failure := s.failure(t, story)
-				if played.Add(1); failure != "" {
+				if done := played.Add(1); done%5000 == 0 {
+					t.Logf("%d played", done)
+				}
+				if failure != "" {
 					failed.Add(1)
 					s.report(t, seed, story, failure)
 				}
