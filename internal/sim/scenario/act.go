@@ -128,10 +128,17 @@ func (r *run) command(l *line) {
 			l.note(err)
 		}
 	default:
-		want, fails, free := l.str("refused"), l.flag("fails"), l.flag("may-fail")
+		if l.flag("may-fail") {
+			// Nor does the story wait for it.
+			command := *l
+			l.words, l.opts = nil, nil
+			r.lives.Go(func() { _ = r.request(word, &command) })
+			return
+		}
+		want, fails := l.str("refused"), l.flag("fails")
 		var refusal *reason.Refusal
 		switch err := r.request(word, l); {
-		case errors.As(err, &refusal) && refusal.Blockers[0].Code == want, fails && err != nil, free:
+		case errors.As(err, &refusal) && refusal.Blockers[0].Code == want, fails && err != nil:
 		case err == nil && (want != "" || fails):
 			l.failf("it was not refused")
 		default:
