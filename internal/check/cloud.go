@@ -50,9 +50,11 @@ type analysis struct {
 
 // site is one host with its servers.
 type site struct {
-	compute.HostOutlook
+	*compute.HostOutlook
 	servers []inventory.Server
-	source  move.Source
+	// running counts those of them that run, and needy says that one would move.
+	running int
+	needy   bool
 }
 
 // Analyse says what would become of each server if its host, or its fault domain, failed. It does no I/O.
@@ -75,7 +77,9 @@ func Analyse(e Evidence, found *Findings) *Cloud {
 		s := &a.sites[i]
 		host, fate := a.judgeHost(s)
 		host.Free = free[s.Name]
-		a.judgeServers(s, &host, fate, a.forecast(losses, []*site{s}, func(name string) bool { return name == s.Name })[0])
+		a.forecast(losses, []*site{s}, func(name string) bool { return name == s.Name }, func(src move.Source, prospects []move.Prospect) {
+			a.judgeServers(s, src.Survey, &host, fate, prospects)
+		})
 		a.cloud.Hosts = append(a.cloud.Hosts, host)
 	}
 	for _, d := range <-domains {
@@ -112,13 +116,16 @@ func (a *analysis) prepare() {
 			a.images[s.ImageID] = inventory.Image{}
 		}
 	}
-	for _, h := range o.Hosts {
+	for i := range o.Hosts {
+		h := &o.Hosts[i]
 		from, _ := slices.BinarySearchFunc(servers, h.Name, func(s inventory.Server, host string) int { return cmp.Compare(s.Host, host) })
 		to := from
 		for to < len(servers) && servers[to].Host == h.Name {
 			to++
 		}
-		a.sites = append(a.sites, site{HostOutlook: h, servers: servers[from:to], source: a.survey(h.Name, servers[from:to])})
+		moves := a.survey(h.Name, servers[from:to]).Moves
+		a.sites = append(a.sites, site{HostOutlook: h, servers: servers[from:to],
+			running: move.Count(moves, func(m move.Move) bool { return m.WasRunning }), needy: slices.ContainsFunc(moves, move.Move.Movable)})
 	}
 }
 
@@ -142,25 +149,30 @@ func (a *analysis) survey(host string, servers []inventory.Server) move.Source {
 	return move.Source{Moves: move.Track(a.Outlook.Env, nil, sv, time.Time{}), Survey: sv}
 }
 
-// forecast returns the prospects on each of some hosts, if those that are gone failed together.
-func (a *analysis) forecast(cloud *move.Losses, sites []*site, gone func(host string) bool) [][]move.Prospect {
+// forecast passes on the prospects on each of some hosts, if those that are gone failed together.
+func (a *analysis) forecast(cloud *move.Losses, sites []*site, gone func(host string) bool, found func(move.Source, []move.Prospect)) {
 	losses := make([]move.Loss, len(sites))
 	var needy []string
-	for i, s := range sites {
-		if losses[i].Source = s.source; slices.ContainsFunc(s.source.Moves, move.Move.Movable) {
+	for _, s := range sites {
+		if s.needy {
 			needy = append(needy, s.Name)
 		}
 	}
 	spares := a.Outlook.Spares(needy, gone)
 	for i, s := range sites {
-		if len(needy) > 0 && needy[0] == s.Name {
-			if losses[i].Spare = spares[0]; a.Outlook.Policy.Recover.SpareTarget {
-				losses[i].Target = spares[0]
-			}
-			needy, spares = needy[1:], spares[1:]
+		var spare string
+		if s.needy {
+			spare, spares = spares[0], spares[1:]
 		}
+		losses[i] = move.Loss{Host: s.Name, Spare: spare, Source: func() move.Source {
+			src := a.survey(s.Name, s.servers)
+			if a.Outlook.Policy.Recover.SpareTarget {
+				src.Target = spare
+			}
+			return src
+		}}
 	}
-	return cloud.Forecast(losses...)
+	cloud.Forecast(losses, found)
 }
 
 func (a *analysis) judgeSetup() {

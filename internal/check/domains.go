@@ -41,9 +41,9 @@ func (a *analysis) loseDomains() (all []domainLoss) {
 			continue
 		}
 		d := domainLoss{Domain: Domain{Name: name, Hosts: len(sites), Held: a.holdOn(gone)}, rules: map[string]placement.Rule{}}
-		for i, prospects := range a.forecast(losses, sites, gone) {
+		a.forecast(losses, sites, gone, func(src move.Source, prospects []move.Prospect) {
 			for _, p := range prospects {
-				runs, movable := snapshot.Runs(sites[i].source.Survey.Servers[p.ServerID]), p.Rule != "" || p.Status == move.Queued
+				runs, movable := snapshot.Runs(src.Survey.Servers[p.ServerID]), p.Rule != "" || p.Status == move.Queued
 				if p.Rule != "" {
 					d.rules[p.ServerID] = p.Rule
 				}
@@ -57,7 +57,7 @@ func (a *analysis) loseDomains() (all []domainLoss) {
 					d.Servers++
 				}
 			}
-		}
+		})
 		d.Stranded = len(d.rules)
 		all = append(all, d)
 	}

@@ -68,7 +68,7 @@ func (a *analysis) judgeHost(s *site) (Host, fate) {
 		worst = cmp.Or(worst, fate{severity: Trouble, why: why, tried: true})
 	}
 	place := a.Outlook.Env.Places[s.Name]
-	h := Host{Name: s.Name, Zone: place.Zone, Domain: place.Domain, Power: cmp.Or(s.Power.State, fence.Unknown), Witnesses: witnesses(s.HostOutlook)}
+	h := Host{Name: s.Name, Zone: place.Zone, Domain: place.Domain, Power: cmp.Or(s.Power.State, fence.Unknown), Witnesses: witnesses(*s.HostOutlook)}
 	if s.Fencer != nil {
 		h.Device = s.Fencer.String()
 	}
@@ -76,7 +76,7 @@ func (a *analysis) judgeHost(s *site) (Host, fate) {
 		fatal(Note, move.HostNotSelected(a.Outlook.Policy.Move.Tag), "")
 		return h, worst
 	}
-	running := move.Count(s.source.Moves, func(m move.Move) bool { return m.WasRunning })
+	running := s.running
 	idle := s.Parked && running == 0
 	switch well := s.State == compute.Healthy || s.State == compute.Disabled; {
 	case !s.Excused.IsZero():
@@ -127,7 +127,7 @@ func (a *analysis) judgeHost(s *site) (Host, fate) {
 	} else if answers.Identity != nil {
 		note(Note, identityUnread, answers.Identity.Error())
 	}
-	h.Detect = a.timeToDetect(s.HostOutlook, h.Witnesses)
+	h.Detect = a.timeToDetect(*s.HostOutlook, h.Witnesses)
 	if s.Reports && !idle {
 		a.judgeProbes(s, h)
 	}

@@ -36,13 +36,13 @@ var (
 const vtpmRemedy = "give it a spare in the application, or accept that it waits for its host by adding vtpm to check.accept"
 
 // judgeServers lists under each cause the servers that it concerns. Those of an unprotected host are not listed again.
-func (a *analysis) judgeServers(s *site, h *Host, host fate, prospects []move.Prospect) {
+func (a *analysis) judgeServers(s *site, sv *move.Survey, h *Host, host fate, prospects []move.Prospect) {
 	slices.SortFunc(prospects, func(a, b move.Prospect) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ServerID, b.ServerID))
 	})
 	for _, p := range prospects {
 		server := Server{ID: p.ServerID, Name: p.Name, Host: s.Name, Protection: Protected}
-		own, detail := a.judgeServer(s.source.Survey.Servers[p.ServerID], p)
+		own, detail := a.judgeServer(sv.Servers[p.ServerID], p)
 		if own.severity != "" && !s.Unprotected {
 			a.AddFor(own.severity, own.why, Servers, Subject{Name: p.Name, ID: p.ServerID, Host: s.Name, Detail: detail})
 		}
@@ -53,7 +53,7 @@ func (a *analysis) judgeServers(s *site, h *Host, host fate, prospects []move.Pr
 		if own.why == rebuilt {
 			own = fate{}
 		}
-		if cmp.Or(own, host).severity != "" && snapshot.Runs(s.source.Survey.Servers[p.ServerID]) {
+		if cmp.Or(own, host).severity != "" && snapshot.Runs(sv.Servers[p.ServerID]) {
 			// Room is judged again for the whole domain.
 			a.ends[p.ServerID] = p.Rule == "" && own.dooms() || host.dooms()
 		}

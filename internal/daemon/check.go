@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"os"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -220,6 +221,18 @@ func (k *keeper) run(ctx context.Context, asked bool) (check.Report, error) {
 		k.kept.Store(new(report.Brief()))
 	}
 	return report, err
+}
+
+// frugalGC is the collector's percentage during a check, which holds every server of the cloud.
+const frugalGC = 30
+
+// beFrugal collects more often until the returned function is called, unless GOGC says how often.
+func beFrugal() (end func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	usual := debug.SetGCPercent(frugalGC)
+	return func() { debug.SetGCPercent(usual) }
 }
 
 // giveBack returns a check's memory to the system at once. An idle daemon would take minutes to.

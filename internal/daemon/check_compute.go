@@ -63,6 +63,7 @@ func (t *termChecks) checkCloud(ctx context.Context, asked bool) (check.Report, 
 	l.role.mu.Lock()
 	c.Settings = l.role.adapters.settings
 	l.role.mu.Unlock()
+	defer beFrugal()()
 	return c.Run(ctx)
 }
 

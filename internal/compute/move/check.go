@@ -13,7 +13,9 @@ import (
 
 // Loss is a host that is supposed to fail.
 type Loss struct {
-	Source
+	Host string
+	// Source is called once, in its turn: the moves of a whole fault domain would not fit in a daemon's memory.
+	Source func() Source
 	// Spare, if set, is enabled for it.
 	Spare string
 }
@@ -36,7 +38,8 @@ type Losses struct {
 	sizes map[string][]admission
 	rules map[ruleKey][]admission
 	// undo holds what takes the cloud back to before a loss.
-	undo []func()
+	undo     []func()
+	landedOn map[int]bool
 }
 
 type candidate struct {
@@ -50,7 +53,7 @@ type candidate struct {
 // NewLosses takes the hosts that Nova would schedule to, and among them the spares, which it would not yet.
 func NewLosses(e Env, room *Room, hosts []placement.Host, spare func(host string) bool) *Losses {
 	l := &Losses{env: e, room: &Room{Groups: room.Groups, Members: maps.Clone(room.Members)},
-		index: map[string]int{}, labels: map[string]int32{}, sizes: map[string][]admission{}, rules: map[ruleKey][]admission{}}
+		index: map[string]int{}, landedOn: map[int]bool{}, labels: map[string]int32{}, sizes: map[string][]admission{}, rules: map[ruleKey][]admission{}}
 	cells := map[string]int{}
 	for i, h := range hosts {
 		key := fmt.Sprintf("%q %q %q %t", h.Zone, h.Domain, e.Pools[h.Name], h.Doubtful)
@@ -77,18 +80,19 @@ func (l *Losses) roomier(a, b int32) int {
 	return cmp.Or(cmp.Compare(l.hosts[b].Free[memory], l.hosts[a].Free[memory]), cmp.Compare(a, b))
 }
 
-// Forecast returns the prospects of each host's servers, if all of the hosts failed together.
+// Forecast passes on the prospects of each host's servers, if all of the hosts failed together.
 // Earlier hosts get room first. Their surveys need no Room.
-func (l *Losses) Forecast(losses ...Loss) [][]Prospect {
+func (l *Losses) Forecast(losses []Loss, found func(Source, []Prospect)) {
 	defer func() {
 		for _, undo := range slices.Backward(l.undo) {
 			undo()
 		}
-		l.undo = l.undo[:0]
+		l.undo = nil
+		clear(l.landedOn)
 	}()
 	lost := make(map[string]bool, len(losses))
 	for _, loss := range losses {
-		lost[loss.Survey.Host] = true
+		lost[loss.Host] = true
 		l.setOut(loss.Spare, false)
 	}
 	for host := range lost {
@@ -101,15 +105,16 @@ func (l *Losses) Forecast(losses ...Loss) [][]Prospect {
 		}
 		return l.env.Host(name)
 	}
-	all := make([][]Prospect, len(losses))
 	for i, loss := range losses {
-		sv := *loss.Survey
-		sv.Room, loss.Survey = l.room, &sv
-		if all[i] = Forecast(e, loss.Source, l.shortList(e, loss.Source)); i < len(losses)-1 {
-			l.land(loss.Survey, all[i])
+		src := loss.Source()
+		sv := *src.Survey
+		sv.Room, src.Survey = l.room, &sv
+		prospects := Forecast(e, src, l.shortList(e, src))
+		if i < len(losses)-1 {
+			l.land(&sv, prospects)
 		}
+		found(src, prospects)
 	}
-	return all
 }
 
 func (l *Losses) setOut(host string, out bool) {
@@ -128,7 +133,9 @@ func (l *Losses) land(sv *Survey, prospects []Prospect) {
 		i := l.index[p.Dest]
 		was := l.hosts[i].Host
 		l.replace(i, was.Less(placement.NeedOf(sv.Servers[p.ServerID])))
-		l.undo = append(l.undo, func() { l.replace(i, was) })
+		if !l.landedOn[i] {
+			l.landedOn[i], l.undo = true, append(l.undo, func() { l.replace(i, was) })
+		}
 		if member, ok := sv.Room.Members[p.ServerID]; ok {
 			moved := member
 			moved.Host = p.Dest

@@ -103,9 +103,9 @@ func newRandomCloud(seed uint64) randomCloud {
 }
 
 // longWay forecasts each lost host on all the hosts that are left.
-func (c randomCloud) longWay(lost []move.Loss) (all [][]move.Prospect) {
+func (c randomCloud) longWay(lost []move.Source) (all [][]move.Prospect) {
 	gone := func(host string) bool {
-		return slices.ContainsFunc(lost, func(l move.Loss) bool { return l.Survey.Host == host })
+		return slices.ContainsFunc(lost, func(l move.Source) bool { return l.Survey.Host == host })
 	}
 	e, room := c.env, &move.Room{Groups: c.room.Groups, Members: maps.Clone(c.room.Members)}
 	e.Host = func(host string) move.HostState { return move.HostState{Dark: gone(host)} }
@@ -133,13 +133,19 @@ func TestShortListsGiveTheAnswersOfAllHosts(t *testing.T) {
 		short := move.NewLosses(c.env, c.room, c.hosts, func(string) bool { return false })
 		// Whole zones come between single hosts, so that anything that a loss leaves behind would show.
 		for i, src := range c.sources {
-			lost := []move.Loss{{Source: src}}
+			lost := []move.Source{src}
 			for j, h := range c.hosts {
 				if i%20 == 0 && j != i && h.Zone == c.hosts[i].Zone {
-					lost = append(lost, move.Loss{Source: c.sources[j]})
+					lost = append(lost, c.sources[j])
 				}
 			}
-			got, want := slices.Concat(short.Forecast(lost...)...), slices.Concat(c.longWay(lost)...)
+			var losses []move.Loss
+			for _, src := range lost {
+				losses = append(losses, move.Loss{Host: src.Survey.Host, Source: func() move.Source { return src }})
+			}
+			var got []move.Prospect
+			short.Forecast(losses, func(_ move.Source, prospects []move.Prospect) { got = append(got, prospects...) })
+			want := slices.Concat(c.longWay(lost)...)
 			for k, p := range want {
 				if !reflect.DeepEqual(got[k], p) {
 					t.Fatalf("seed %d, loss of %d hosts from %s:\n got %+v\nwant %+v", seed, len(lost), src.Survey.Host, got[k], p)
