@@ -38,7 +38,7 @@ func (c *Controller) assess(now time.Time) (unready error) {
 	c.blocked = c.novaTrouble(now)
 	if c.storeErr != nil {
 		holds = append(holds, reason.New("store-failing", "cannot write the store, so no new step is taken: %v", c.storeErr).
-			Fix("free or mend its disk, or its etcd or Kubernetes"))
+			Fix("mend what the error names; Lifeboat goes on by itself once a write succeeds"))
 	}
 	if !c.blocked.IsZero() {
 		holds = append(holds, c.blocked)

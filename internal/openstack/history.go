@@ -27,18 +27,22 @@ type actionRow struct {
 	} `json:"events"`
 }
 
-// Actions returns a server's latest actions, newest first.
+func (r actionRow) action() inventory.Action {
+	return inventory.Action{Name: r.Name, RequestID: r.RequestID, ByUser: r.UserID != "", Failed: r.Message != "", At: r.At.Time}
+}
+
+// Actions returns a server's latest actions, newest first, at least back to the last word on whether it should run.
 func (c *Client) Actions(ctx context.Context, serverID string) ([]inventory.Action, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	r := novaGet("list the server's actions", serverPath(serverID)+"/os-instance-actions", url.Values{"limit": {strconv.Itoa(latest)}})
-	rows, err := field[[]actionRow](ctx, c, r, "instanceActions")
+	rows, err := list(ctx, c, r, "instanceActions", func(page []actionRow) bool {
+		return slices.ContainsFunc(page, func(r actionRow) bool { return r.action().Starts() || r.action().Halts() })
+	})
 	if err != nil {
 		return nil, err
 	}
-	actions := convert(rows, func(r actionRow) inventory.Action {
-		return inventory.Action{Name: r.Name, RequestID: r.RequestID, ByUser: r.UserID != "", Failed: r.Message != "", At: r.At.Time}
-	})
+	actions := convert(rows, actionRow.action)
 	if err := c.judgeLiveMigrations(ctx, serverID, actions); err != nil {
 		return nil, err
 	}

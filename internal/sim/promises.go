@@ -27,7 +27,7 @@ func (w *World) Settled() []string {
 			lost = append(lost, fmt.Sprintf("promise 4: %s runs, though its owner stopped it", s.spec.Name))
 		case s.wish == wishDeleted && s.deleteUndone && (s.state != Deleted || s.runs()):
 			lost = append(lost, fmt.Sprintf("promise 4: %s lives on, though its owner deleted it", s.spec.Name))
-		case s.staysDown() && s.revived && s.runs():
+		case s.staysDown() && s.revived && s.runs() && s.state != Deleted:
 			lost = append(lost, fmt.Sprintf("promise 4: %s runs, though its recovery action is stop", s.spec.Name))
 		}
 	}

@@ -168,3 +168,13 @@ type Action struct {
 	Failed    bool
 	At        time.Time
 }
+
+// Starts reports an action that leaves the server running.
+func (a Action) Starts() bool {
+	return slices.Contains([]string{"start", "reboot", "create", "unshelve", "restore", "resume", "unpause", "unrescue"}, a.Name)
+}
+
+// Halts reports a user's stop, pause or the like. Nova's own stop, after it finds a guest gone, is not one.
+func (a Action) Halts() bool {
+	return a.ByUser && slices.Contains([]string{"stop", "pause", "suspend", "shelve"}, a.Name)
+}

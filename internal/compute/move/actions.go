@@ -7,12 +7,8 @@ import (
 	"lifeboat/internal/compute/inventory"
 )
 
-func starts(a inventory.Action) bool {
-	return slices.Contains([]string{string(Start), string(HardReboot), "create", "unshelve", "restore", "resume", "unpause", "unrescue"}, a.Name)
-}
-
 func startedSince(actions []inventory.Action, t time.Time) bool {
-	return slices.ContainsFunc(actions, func(a inventory.Action) bool { return starts(a) && a.At.After(t) })
+	return slices.ContainsFunc(actions, func(a inventory.Action) bool { return a.Starts() && a.At.After(t) })
 }
 
 // overtook reports that a user asked for a stop after we read the server, and
@@ -30,11 +26,11 @@ func overtook(actions []inventory.Action, readAt time.Time) bool {
 }
 
 // OwnerStopped reports that a user's stop, pause or the like is the last word on whether the
-// server should run. Nova's own stop, after it finds a guest gone, is not.
+// server should run.
 func OwnerStopped(actions []inventory.Action) bool {
 	for _, a := range actions {
-		if stop := a.ByUser && slices.Contains([]string{string(Stop), "pause", "suspend", "shelve"}, a.Name); stop || starts(a) {
-			return stop
+		if a.Halts() || a.Starts() {
+			return a.Halts()
 		}
 	}
 	return false

@@ -98,6 +98,8 @@ type Tracking struct {
 	NotBefore time.Time `json:"not_before,omitzero"`
 	// BusySince is when it was first seen with a task that is not ours.
 	BusySince time.Time `json:"busy_since,omitzero"`
+	// Awaited is since when its restart in place has been held up.
+	Awaited time.Time `json:"awaited,omitzero"`
 	// Nudges counts the starts, reboots or stops sent since Status last changed.
 	Nudges int `json:"nudges,omitempty"`
 	// StoppedAfter is set, on Nova's clock, for a server found stopped after its host's

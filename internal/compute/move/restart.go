@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -87,6 +88,10 @@ func (e Env) stop(m *Move, s inventory.Server, sv *Survey) Verb {
 func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 	t := &m.Tracking
 	actions, asked := sv.Actions[m.ServerID]
+	if _, told := sv.Runs[m.ServerID]; !told && mayRun(s) {
+		// The actions were read for a move that was in flight.
+		asked = false
+	}
 	nudged := m.Status == Restarting
 	switch {
 	case !m.WasRunning:
@@ -125,7 +130,7 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 		if !nudged {
 			m.set(e.Now, Restarting, reason.New("restarting", "its host has returned, so it is restarted in place"))
 		}
-		t.ReadAt, t.BusySince = s.UpdatedAt, time.Time{}
+		t.ReadAt, t.Awaited = s.UpdatedAt, time.Time{}
 		if s.State == inventory.Stopped {
 			return Start
 		}
@@ -137,10 +142,7 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 // await waits, but not for ever, for what keeps a server from being restarted.
 func (e Env) await(m *Move, what string) {
 	t := &m.Tracking
-	if t.BusySince.IsZero() {
-		t.BusySince = e.Now
-	}
-	if e.Now.Sub(t.BusySince) > e.Policy.Timeout {
+	if t.Awaited = cmp.Or(t.Awaited, e.Now); e.Now.Sub(t.Awaited) > e.Policy.Timeout {
 		e.settle(m, Failed, reason.New("restart-failed", "its host has returned, but after %s %s", e.Policy.Timeout, what).
 			Fix("if it does not run, run `openstack server set --state error SERVER`, then hard reboot it"))
 	}

@@ -138,7 +138,12 @@ func (s *Survey) Ask(m Move, back bool) Question {
 		return Question{Actions: ended || unclaimed, Cause: ended, Holders: unclaimed}
 	}
 	idle := back && m.WasRunning && server.Task == ""
-	return Question{Actions: idle, Runs: idle && (server.State == inventory.Active || server.State == inventory.Error)}
+	return Question{Actions: idle, Runs: idle && mayRun(server)}
+}
+
+// mayRun reports that only the hypervisor can say whether a server on a returned host runs.
+func mayRun(s inventory.Server) bool {
+	return s.State == inventory.Active || s.State == inventory.Error
 }
 
 // claimants returns the destinations that have begun on a move's open records.

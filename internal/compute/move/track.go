@@ -313,7 +313,7 @@ func Reopen(now time.Time, moves []Move) []Move {
 	moves = slices.Clone(moves)
 	for i := range moves {
 		if m := &moves[i]; m.Tracking.Settled || m.Status == Restarting || m.Status == Restarted {
-			m.Tracking.Settled, m.Tracking.ReadAt, m.Attempts = false, time.Time{}, 0
+			m.Tracking.Settled, m.Tracking.ReadAt, m.Tracking.Awaited, m.Attempts = false, time.Time{}, time.Time{}, 0
 			m.set(now, Left, reason.New("failed-again", "its host fell silent again"))
 		}
 	}

@@ -132,7 +132,7 @@ func (v View) kdumpListen() time.Duration { return max(v.Policy.KdumpWait, kdump
 // cameOn decides for a fenced host that is on again through no act of ours.
 func cameOn(inc Incident, v View) Decision {
 	// A host that came on at a time unknown may be running guests by now.
-	watched := v.Now.Sub(v.ProofHeld) <= watchedWithin && !v.Host.Heartbeat.Last().After(inc.Proof.At)
+	watched := v.Now.Sub(when.Later(v.ProofHeld, inc.Proof.At)) <= watchedWithin && !v.Host.Heartbeat.Last().After(inc.Proof.At)
 	inc.Proof = nil
 	if watched && inFlight(inc)+queued(inc)+v.Inbound > 0 {
 		inc.Order = &Order{At: v.Now, Until: v.Now.Add(orderLasts)}

@@ -111,6 +111,10 @@ const operator = "admin"
 
 // command does what an operator, or fate, does to the daemon.
 func (r *run) command(l *line) {
+	if r.daemon() == nil {
+		l.failf("Lifeboat has not started yet; give the line a time")
+		return
+	}
 	switch word := l.word(); word {
 	case "kill":
 		r.daemon().kill()

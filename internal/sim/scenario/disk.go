@@ -36,7 +36,7 @@ func (s *disk) await(ctx context.Context) error {
 		case sim.Down:
 			return errors.New("no space left on device")
 		}
-		time.Sleep(time.Second)
+		time.Sleep(time.Second + time.Microsecond) // clear of any timeout, so that runs repeat
 	}
 	return ctx.Err()
 }

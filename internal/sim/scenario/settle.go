@@ -26,6 +26,10 @@ const (
 // operator who does only what Lifeboat asks for, and repairs a host only once Lifeboat
 // says, truly, that it can do no more.
 func (r *run) settle(l *line) {
+	if r.daemon() == nil {
+		l.failf("give the line a time")
+		return
+	}
 	r.mend(l)
 	var trouble string
 	for calm, deadline := 0, time.Now().Add(settleWithin); calm < 2; r.waitUntil(time.Now().Add(settleStep)) {
