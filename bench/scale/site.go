@@ -136,7 +136,7 @@ func (b *bench) idle(ctx context.Context) error {
 	}
 	// The tenth is for the list of hypervisors, which comes in pages.
 	watching := requests.Of("compute") + requests.Of("placement") - requests[hostLists]
-	b.note("idle: Nova and Placement requests a minute", float64(watching)/took.Minutes(), Target{Growth: 1.1})
+	b.note("idle: Nova and Placement requests a minute", float64(watching)/took.Minutes(), Target{Growth: 1.02})
 	b.note("idle: and the background check's, in all", float64(requests[hostLists]), Target{})
 	b.note("idle: probes a second", float64(requests["icmp"])/took.Seconds(), Target{})
 	return nil

@@ -98,7 +98,7 @@ func (h *host) sawPower(state fence.Power, at time.Time) {
 }
 
 func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChange) {
-	t, cloud, id := &h.updating, c.settings.Cloud, h.Heartbeat.Row.ID
+	t, cloud, id, lastBeat := &h.updating, c.settings.Cloud, h.Heartbeat.Row.ID, h.Heartbeat.Row.UpdatedAt
 	if !t.ready(now, time.Second, 15*time.Second) {
 		return
 	}
@@ -108,6 +108,10 @@ func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChan
 		h.wrote = t.ended
 		if err == nil {
 			h.Wrote(row, t.ended)
+		}
+		// No heartbeat is seen while Nova waits for the host, so a reboot could pass unnoticed.
+		if t.cost() > actWithin && h.blip == nil {
+			h.blip = &outage{began: t.began, lastBeat: lastBeat}
 		}
 	})
 }

@@ -104,7 +104,7 @@ func (c *Controller) Outlook(ctx context.Context, r Reading) (Outlook, error) {
 		return Outlook{}, reason.Refuse(o.copy.holds...)
 	}
 	// The loop's own topology can be a minute old.
-	o.copy.topology = &topology{r.Hypervisors, r.Aggregates}
+	o.copy.topology = &topology{nodes: r.Hypervisors, aggregates: r.Aggregates}
 	o.copy.arrange()
 	o.fill(r)
 	return o, nil
@@ -142,7 +142,7 @@ func Inspect(ctx context.Context, options Options, r Reading) (Outlook, error) {
 	if err != nil {
 		return Outlook{}, err
 	}
-	c.topology = &topology{r.Hypervisors, r.Aggregates}
+	c.topology = &topology{nodes: r.Hypervisors, aggregates: r.Aggregates}
 	c.observeServices(r.Services, c.started, c.started)
 	if policy := c.settings.Policy.Move; policy.Select.NeedsCatalog() {
 		c.catalog.Tagged, c.catalog.Err = anyTagged(ctx, c.settings.Cloud, policy)

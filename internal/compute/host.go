@@ -37,7 +37,9 @@ type host struct {
 	incident, stored *recovery.Incident
 	decision         recovery.Decision
 	proofHeld        time.Time
-	inbound          int
+	// forcedAt is since when Nova is known to have it forced down.
+	forcedAt time.Time
+	inbound  int
 
 	// survey is the latest full one. It is tracked once, and leads to requests at most once.
 	survey         *move.Survey
@@ -81,6 +83,16 @@ func (h *host) flags() inventory.Flags { return h.Heartbeat.Row.Flags }
 // reports says that nova-compute does, and has since the host was last dark, so that the host can be asked things.
 func (h *host) reports() bool {
 	return h.Heartbeat.Known && h.Heartbeat.Row.Up && !h.Overdue() && !h.Dark() && !h.Heartbeat.Last().Before(h.darkAt)
+}
+
+// noteForcedDown outdates the host's survey. Until then a tenant's delete only sets a task, which an evacuation would wipe.
+func (h *host) noteForcedDown(now time.Time) {
+	if !h.flags().ForcedDown {
+		h.forcedAt = time.Time{}
+	} else if h.forcedAt.IsZero() {
+		h.forcedAt = now
+		h.surveying.stop()
+	}
 }
 
 func (h *host) moves() []move.Move {

@@ -7,6 +7,7 @@ import (
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/compute/recovery"
+	"lifeboat/internal/when"
 )
 
 const (
@@ -36,7 +37,7 @@ func (c *Controller) surveyPause(now time.Time, h *host) (pause time.Duration, w
 		return downSurveyEvery, true
 	case inc == nil || work == recovery.Rest:
 		return 0, false
-	case h.survey == nil, inc.Proof != nil && !h.surveyedSince(inc.Proof.At), work == recovery.Restart && !h.surveyedBack,
+	case h.survey == nil, inc.Proof != nil && !h.surveyedSince(when.Later(inc.Proof.At, h.forcedAt)), work == recovery.Restart && !h.surveyedBack,
 		inc.Spare.Open() && inc.Spare.State == recovery.SpareEnabled && !h.surveyedSince(inc.Spare.Since):
 		return 0, true
 	case move.Count(inc.Servers, move.Move.Unfinished) == 0 && inc.Phase == recovery.Rejoining && !inc.Spare.Open():

@@ -72,7 +72,7 @@ func (c *Controller) record(now time.Time, changes []change) error {
 		h := ch.host
 		h.incident, h.stored, h.unopened = &ch.incident, &ch.incident, nil
 		if !ch.incident.Closed.IsZero() {
-			h.incident, h.stored, h.survey, h.proofHeld = nil, nil, nil, time.Time{}
+			h.incident, h.stored, h.survey, h.proofHeld, h.forcedAt = nil, nil, nil, time.Time{}, time.Time{}
 			h.decision.Incident.Servers, h.decision.Incident.Steps = nil, nil // or each host would keep its last in memory
 		}
 	}

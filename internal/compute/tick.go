@@ -119,6 +119,7 @@ func (c *Controller) decide(now time.Time) []change {
 		if !open {
 			continue
 		}
+		h.noteForcedDown(now)
 		if !h.Heartbeat.Known && c.observed.Sub(h.listed) > forgetAfter {
 			h.decision = recovery.Decision{Incident: inc.Close(now, reason.New("removed", "the host is no longer in Nova (servers: %s)", inc.Outcome()))}
 		} else {
@@ -205,7 +206,7 @@ func (c *Controller) view(now time.Time, h *host, inc recovery.Incident) recover
 	_, power := h.level()
 	v := recovery.View{
 		Now: now, Policy: c.settings.Policy.Recover, Host: &h.Host, HasDevice: h.fencer != nil, Power: *power,
-		ProofHeld: h.proofHeld, Inbound: h.inbound, Failures: len(h.recentFailures(now)),
+		ProofHeld: h.proofHeld, ForcedAt: h.forcedAt, Inbound: h.inbound, Failures: len(h.recentFailures(now)),
 		Dialect: c.settings.Policy.Dialect, Started: c.awake, Spare: c.spareView(h, inc), RecentFences: len(c.fenceStarts),
 		Blocked: c.blocked, Frozen: c.frozen(now, h), DryRun: c.dryRun,
 		FenceErr: h.fencing.err, ServiceErr: h.updating.err, PowerOnErr: h.switching.err, WithdrawErr: h.withdrawing.err, SurveyErr: h.surveying.err,

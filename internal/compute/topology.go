@@ -18,9 +18,13 @@ import (
 	"lifeboat/internal/reason"
 )
 
+// novaPage is Nova's default max_limit.
+const novaPage = 1000
+
 // topology is the part of the cloud that changes slowly.
 type topology struct {
 	nodes      []inventory.Hypervisor
+	nodesAt    time.Time
 	aggregates []inventory.Aggregate
 }
 
@@ -48,11 +52,20 @@ func (c *Controller) readTopology(now time.Time) {
 	if !t.due(now, pause) {
 		return
 	}
+	var top topology
+	// Hypervisors come in pages, of which one is due each minute.
+	if old := c.topology; old != nil && !c.remap && t.err == nil && len(old.nodes) >= novaPage &&
+		now.Sub(old.nodesAt) < time.Duration(len(old.nodes)/novaPage+1)*time.Minute {
+		top = *old
+	}
 	c.remap = false
 	cloud := c.settings.Cloud
-	launch(c, t, func(ctx context.Context) (top topology, _ error) {
+	launch(c, t, func(ctx context.Context) (topology, error) {
 		g, ctx := errgroup.WithContext(ctx)
-		g.Go(func() (err error) { top.nodes, err = cloud.Hypervisors(ctx); return err })
+		if top.nodesAt.IsZero() {
+			top.nodesAt = now
+			g.Go(func() (err error) { top.nodes, err = cloud.Hypervisors(ctx); return err })
+		}
 		g.Go(func() (err error) { top.aggregates, err = cloud.Aggregates(ctx); return err })
 		err := g.Wait()
 		return top, err

@@ -99,8 +99,15 @@ func (c *checker) Run(ctx context.Context) error {
 			wanted = true
 		case <-time.After(lookAgain):
 			every, l := c.settings.Load().Every, c.leader()
-			// A new leader has no report of the cloud.
-			wanted = wanted || every > 0 && (time.Since(last) >= every || l != nil && l.checks.kept.Load() == nil)
+			if every > 0 && l != nil {
+				// A new leader has no report of the cloud.
+				if kept := l.checks.kept.Load(); kept == nil {
+					wanted = true
+				} else if kept.Compute != nil {
+					every = stretched(every, len(kept.Compute.Hosts))
+				}
+			}
+			wanted = wanted || every > 0 && time.Since(last) >= every
 		}
 		if began := time.Now(); wanted && !began.Before(notBefore) {
 			if notBefore = began.Add(lookAgain); c.round(ctx) {
@@ -108,6 +115,11 @@ func (c *checker) Run(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+// stretched keeps what checks ask of Nova from growing with the cloud: each lists the servers of every host.
+func stretched(every time.Duration, hosts int) time.Duration {
+	return max(every, min(every/100*time.Duration(hosts), 13*time.Hour))
 }
 
 // round returns false if it gave way to a recovery.

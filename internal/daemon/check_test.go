@@ -263,3 +263,11 @@ func TestCheckFollowsPausesAndPingsAndRationsLogins(t *testing.T) {
 		}
 	})
 }
+
+func TestChecksOfALargerCloudComeLessOften(t *testing.T) {
+	for hosts, want := range map[int]time.Duration{3: 15 * time.Minute, 100: 15 * time.Minute, 500: 75 * time.Minute, 5000: 750 * time.Minute, 20000: 13 * time.Hour} {
+		if got := stretched(15*time.Minute, hosts); got != want {
+			t.Errorf("%d hosts are checked every %s, want %s", hosts, got, want)
+		}
+	}
+}

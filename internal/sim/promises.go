@@ -23,6 +23,7 @@ func (w *World) Settled() []string {
 	var lost []string
 	for _, s := range w.servers {
 		switch {
+		case w.lostStops && s.revived && s.wish != wishDeleted:
 		case s.wish == wishStopped && s.runs():
 			lost = append(lost, fmt.Sprintf("promise 4: %s runs, though its owner stopped it", s.spec.Name))
 		case s.wish == wishDeleted && s.deleteUndone && (s.state != Deleted || s.runs()):
@@ -81,6 +82,12 @@ func (w *World) Waive(name string, waived bool) error {
 // OrderOff lets the controller switch a host off once, as an operator can ask.
 func (w *World) OrderOff(name string) error {
 	return w.onHost(name, func(h *host) { h.orderedOff = true })
+}
+
+// ExcuseLostStops is for a controller that has lost its records, which alone told of a stop to repeat after a rebuild.
+func (w *World) ExcuseLostStops() {
+	defer w.enter()()
+	w.lostStops = true
 }
 
 // AllowStoppedMoves makes a stopped server something to move, as an operator can ask.

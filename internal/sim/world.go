@@ -101,6 +101,7 @@ type World struct {
 	violations   []string
 	movesStopped bool
 	forcedStops  bool
+	lostStops    bool
 }
 
 // New returns a cloud with no hosts. Under synctest, call it inside the bubble.

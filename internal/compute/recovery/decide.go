@@ -27,6 +27,8 @@ type View struct {
 	Power detect.Power
 	// ProofHeld is when this process last saw the proof hold.
 	ProofHeld time.Time
+	// ForcedAt is since when Nova is known to have the host forced down.
+	ForcedAt time.Time
 	// Surveyed and SurveyEnded are when the latest survey of the host's servers began and ended.
 	Surveyed, SurveyEnded time.Time
 	// SurveyedBack means that it came after the host's latest return.

@@ -47,7 +47,7 @@ func decideFenced(inc Incident, v View) Decision {
 	switch {
 	case v.SurveyErr != nil:
 		d.Why = v.surveyFailed()
-	case v.Surveyed.Before(inc.Proof.At):
+	case v.Surveyed.Before(when.Later(inc.Proof.At, v.ForcedAt)):
 	case !v.Blocked.IsZero() && move.Count(inc.Servers, move.Move.Movable) > 0:
 		d.Next, d.Why = "wait", v.Blocked
 	case v.awaitsSpare(inc):

@@ -8,6 +8,7 @@ import (
 	"lifeboat/internal/compute"
 	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
+	"lifeboat/internal/sim"
 )
 
 const (
@@ -43,8 +44,10 @@ func (r *run) checkExplained() {
 		atWork := host.State != compute.Healthy && host.State != compute.Disabled && !host.Why.IsZero()
 		stated := (m.Status == move.Left || m.Status == move.Failed) && m.Reason.Code != "still-running"
 		stated = stated || slices.ContainsFunc(status.Jobs, func(j maintenance.Job) bool { return j.Kind == maintenance.Release })
+		// A reboot that this daemon did not see shows only when Nova finds the guest gone.
+		unseen := down[name].since.Before(r.daemon().started) && s.State == sim.Active && m.Status == ""
 		switch o := down[name]; {
-		case !answered || len(status.Holds) > 0 || atWork || stated || r.forgot:
+		case unseen || !answered || len(status.Holds) > 0 || atWork || stated || r.forgot:
 			o.unexplained = time.Time{}
 		case o.unexplained.IsZero():
 			o.unexplained = now

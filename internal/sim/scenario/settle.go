@@ -72,6 +72,9 @@ func (r *run) mend(l *line) {
 		r.packets.set(h.Name, false)
 		w.CutAddress(h.SecondAddress, false)
 	}
+	if r.forgot {
+		w.ExcuseLostStops()
+	}
 	if r.daemon().ctx.Err() != nil {
 		l.note(r.start(false))
 	}
@@ -105,8 +108,7 @@ func (r *run) follow(status compute.Status, incidents []recovery.Incident) {
 		}
 	}
 	for _, s := range w.Servers() {
-		switch m := latestMove(incidents, s.ID); {
-		case m.Status == move.Moving && m.Reason.Code == "stuck" && !s.Rebuilding && s.Task != "":
+		if m := latestMove(incidents, s.ID); m.Status == move.Moving && m.Reason.Code == "stuck" && !s.Rebuilding && (s.Task != "" || s.State != sim.Error) {
 			do("set "+s.Name+" to error", w.ResetState(s.Name, sim.Error))
 		}
 	}
