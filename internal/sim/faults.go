@@ -52,6 +52,7 @@ func (w *World) CutAddress(addr netip.Addr, cut bool) {
 	defer w.enter()()
 	w.cutAddresses[addr] = cut
 	for _, h := range w.hostsAt[addr] {
+		h.reconnected = w.now
 		w.log(h, pick(cut, "cut", "uncut"), addr.String())
 	}
 }
@@ -74,6 +75,7 @@ func (w *World) Restore(name string) error {
 	return w.onHost(name, func(h *host) {
 		w.log(h, "restore", "")
 		stuck := h.wrecked && h.powered
+		h.reconnected = w.now
 		h.wrecked, h.hung, h.cut, h.mains = false, false, false, true
 		delete(w.cutAddresses, h.spec.Address)
 		delete(w.cutAddresses, h.spec.SecondAddress)

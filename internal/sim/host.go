@@ -85,7 +85,7 @@ type host struct {
 	cameOnEarly                    bool // with moves open or waiting, and no guest has run since
 	waived, orderedOff             bool
 	silent                         bool
-	silenceChanged                 time.Time
+	silenceChanged, reconnected    time.Time
 }
 
 func (h *host) name() string {

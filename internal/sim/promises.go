@@ -60,17 +60,17 @@ func (s *server) staysDown() bool {
 	return strings.EqualFold(s.spec.Metadata["lifeboat:recovery_action"], "stop")
 }
 
-// HasRoom reports that Nova would find another living host for a server, among those that suits allows.
-func (w *World) HasRoom(name string, suits func(HostSpec) bool) (room bool) {
+// CouldMove reports that a server could be evacuated with no loss to a living host, among those that suits allows.
+func (w *World) CouldMove(name string, suits func(HostSpec) bool) (could bool) {
 	_ = w.onServer(name, func(s *server) error {
 		ignored := map[*host]bool{}
 		for _, h := range w.hosts {
-			ignored[h] = !w.responsive(h) || !suits(h.spec)
+			ignored[h] = !w.responsive(h) || h.cut || !suits(h.spec) || w.losesDisk(s, s.host, h)
 		}
-		room = w.schedule(s, nil, ignored) != nil
+		could = s.state == Active && s.task == "" && !s.spec.VTPM && w.schedule(s, nil, ignored) != nil
 		return nil
 	})
-	return room
+	return could
 }
 
 // Waive suspends or restores the checks on switching a host and forcing it
@@ -79,7 +79,7 @@ func (w *World) Waive(name string, waived bool) error {
 	return w.onHost(name, func(h *host) { h.waived = waived })
 }
 
-// OrderOff lets the controller switch a host off once, as an operator can ask.
+// OrderOff lets the controller switch a silent host off once though it has nothing to move, as an operator can ask.
 func (w *World) OrderOff(name string) error {
 	return w.onHost(name, func(h *host) { h.orderedOff = true })
 }
@@ -129,14 +129,17 @@ func (w *World) checkRebuild(r *rebuild) {
 	if d := s.domainOn(r.source); d != nil && d.inMemory() {
 		w.violate(1, r.dest, "%s is rebuilt while %s still holds its guest", s.spec.Name, r.source.name())
 	}
-	onHost := s.spec.LocalDisk || s.spec.Flavor.EphemeralGiB > 0
 	switch pool := r.source.spec.Pool; {
-	case !onHost || w.optedIn(s):
+	case !w.losesDisk(s, r.source, r.dest):
 	case pool == "":
 		w.violate(3, r.dest, "%s loses its local disk, and nobody opted in", s.spec.Name)
-	case pool != r.dest.spec.Pool:
+	default:
 		w.violate(3, r.dest, "%s is rebuilt outside pool %s, and nobody opted in", s.spec.Name, pool)
 	}
+}
+
+func (w *World) losesDisk(s *server, from, to *host) bool {
+	return (s.spec.LocalDisk || s.spec.Flavor.EphemeralGiB > 0) && !w.optedIn(s) && (from.spec.Pool == "" || from.spec.Pool != to.spec.Pool)
 }
 
 const optIn = "evacuable"
@@ -179,10 +182,24 @@ func (w *World) passesForDead(h *host) bool {
 	return since < probeRound
 }
 
+// heardOf reports that a witness can tell the controller that a host lives.
+func (w *World) heardOf(h *host) bool { return h.alive() && w.probed && !h.cut && !w.isolated }
+
+// vitalLapse is how long a host that has its vital network back may still be fenced for its loss.
+const vitalLapse = 5 * time.Second
+
+// MakeVital lets the controller fence a living host that is cut off from its second network.
+func (w *World) MakeVital() {
+	defer w.enter()()
+	w.vital = true
+}
+
 func (w *World) checkPowerOff(h *host) {
 	awaited := slices.ContainsFunc(h.inbound, func(r *rebuild) bool { return !r.lost || r.server.beingRebuilt() })
 	switch {
-	case !h.powered || h.waived || h.orderedOff || h.cameOnEarly || h.alive() && w.passesForDead(h):
+	case !h.powered || h.waived || h.cameOnEarly || h.alive() && w.passesForDead(h):
+	case h.orderedOff && !w.heardOf(h):
+	case w.vital && (h.cut || w.cutAddresses[h.spec.SecondAddress] || w.now.Sub(h.reconnected) < vitalLapse):
 	case h.alive() && h.holdsGuests():
 		w.violate(3, h, "%s is powered off while its guests run", h.name())
 	case h.alive():

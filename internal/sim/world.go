@@ -97,11 +97,11 @@ type World struct {
 	loseReply        bool
 	evacuateDelay    time.Duration
 
-	events       []Event
-	violations   []string
-	movesStopped bool
-	forcedStops  bool
-	lostStops    bool
+	events           []Event
+	violations       []string
+	movesStopped     bool
+	forcedStops      bool
+	lostStops, vital bool
 }
 
 // New returns a cloud with no hosts. Under synctest, call it inside the bubble.

@@ -42,9 +42,6 @@ func (r *run) planned(word string, l *line) func(context.Context, *daemon) error
 		req := maintenance.Request{Kind: maintenance.Kind(word), Subject: subject, To: l.str("to"), BringBack: l.flag("bring-back"),
 			Options: maintenance.Options{Force: l.flag("force"), IgnoreGroupPolicy: l.flag("ignore-group-policy"),
 				Parallel: l.int("parallel", 0), Timeout: l.duration("timeout", 0)}}
-		if req.Force {
-			r.world.AllowForcedStops()
-		}
 		want := l.str("plan")
 		return func(ctx context.Context, d *daemon) error {
 			plan, err := d.PlanJob(ctx, req)
@@ -53,6 +50,9 @@ func (r *run) planned(word string, l *line) func(context.Context, *daemon) error
 			}
 			if got := planWords(plan); want != "" && !matches(want, got) {
 				l.failf("the plan is %s", got)
+			}
+			if req.Force && len(plan.Blockers) == 0 {
+				r.world.AllowForcedStops()
 			}
 			req.Digest = plan.Digest
 			return second(d.StartJob(ctx, req, operator))

@@ -140,7 +140,6 @@ func (t *teller) hostFails(at time.Duration) {
 		// With Nova as the only witness, that is a dead host.
 		fault = "hang"
 	case special && t.with("vital", "yes") != "":
-		t.at(at, "waive", t.struck)
 		t.at(at, "second-network", t.struck, "down")
 		t.at(at+t.spell(), "second-network", t.struck, "up")
 		return
@@ -212,19 +211,32 @@ func (t *teller) lifeboatFails(at time.Duration) {
 }
 
 func (t *teller) tenantActs(at time.Duration) {
-	t.at(at, t.one("stop", "stop", "stop", "start", "delete", "pause", "lock", "rename", "crash-guest", "migrate-anywhere"), t.server(), "may-fail")
+	act, server := t.one("stop", "stop", "stop", "start", "delete", "pause", "lock", "rename", "crash-guest", "migrate-anywhere"), t.server()
+	t.at(at, act, server, "may-fail")
+	if act == "stop" && t.IntN(3) == 0 {
+		t.at(at+t.spell(), "start", server, "may-fail")
+	}
 }
 
 func (t *teller) operatorActs(at time.Duration) {
 	host := t.host()
-	if t.IntN(8) == 0 {
+	var commands []string
+	switch t.IntN(8) {
+	case 0:
 		t.at(at, "disable", host, "reason=new+disks may-fail")
-		return
+	case 1:
+		commands = []string{"lock " + host, "unlock " + host}
+	case 2, 3:
+		host = t.one(t.hosts...)
+		commands = []string{"drain " + host + " timeout=1m " + t.one("", "", "force", "ignore-group-policy"),
+			t.one("cancel ", "maintain ", "maintain ") + host, "release " + host + " timeout=1m " + t.one("", "bring-back")}
+	default:
+		commands = []string{t.one("move "+t.server()+" timeout=1m "+t.rarely(3, "ignore-group-policy"), "heal apart timeout=1m",
+			"update apart policy="+t.one("soft-anti-affinity", "anti-affinity"), "pause "+t.one(host, "")+" for="+t.spell().String(),
+			"recover "+host, "confirm-off "+host+" if-off", "power "+host+" on")}
 	}
-	t.at(at, "lifeboat", t.one(
-		"drain "+host+" timeout=1m", "drain "+host+" timeout=1m "+t.one("force", "ignore-group-policy"), "release "+host, "release "+host+" bring-back timeout=1m",
-		"move "+t.server()+" timeout=1m", "heal apart timeout=1m", "cancel "+host, "lock "+host, "unlock "+host, "maintain "+host,
-		"update apart policy="+t.one("soft-anti-affinity", "anti-affinity"), "pause "+t.one(host, "")+" for="+t.spell().String(),
-		"recover "+host, "confirm-off "+host+" if-off", "power "+host+" on",
-	), "may-fail")
+	for _, command := range commands {
+		t.at(at, "lifeboat", command, "may-fail")
+		at += time.Second + t.upTo(30*time.Second)
+	}
 }

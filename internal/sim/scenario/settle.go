@@ -10,7 +10,6 @@ import (
 	"lifeboat/internal/compute"
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/compute/move"
-	"lifeboat/internal/compute/placement"
 	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/sim"
 	"lifeboat/internal/sim/bmc"
@@ -97,6 +96,9 @@ func (r *run) follow(status compute.Status, incidents []recovery.Incident) {
 	}
 	for _, h := range w.Hosts() {
 		row := row(status, h.Name)
+		if row.Lock != nil && len(row.Lock.Stopped) > 0 {
+			r.play(&line{text: "lifeboat release " + h.Name + " may-fail"})
+		}
 		switch code := row.Why.Code; {
 		case code == "not-cleaned-up" && h.Agent:
 			_ = w.KillAgent(h.Name) // the host exists
@@ -132,15 +134,18 @@ func (r *run) restsTruly(h sim.Host, row compute.HostStatus) bool {
 	case "disabled", "maintenance":
 		return h.Disabled || h.ForcedDown
 	}
-	stranded := r.world.Stranded()
-	for _, m := range row.Servers {
-		if m.Status == move.Queued || m.Status == move.Moving {
-			return false
+	if slices.ContainsFunc(row.Servers, func(m move.Move) bool { return m.Status == move.Queued || m.Status == move.Moving }) {
+		return false
+	}
+	for _, name := range r.world.Stranded() {
+		var m move.Move
+		if i := slices.IndexFunc(row.Servers, func(m move.Move) bool { return m.Name == name }); i >= 0 {
+			m = row.Servers[i]
 		}
 		suits := func(to sim.HostSpec) bool {
-			return to.Pool == h.Pool && (to.Zone == h.Zone || !r.policy.Move.Domains.Strict) && !slices.Contains(m.Tracking.Tried, to.Name)
+			return (to.Zone == h.Zone || !r.policy.Move.Domains.Strict) && !slices.Contains(m.Tracking.Tried, to.Name)
 		}
-		if m.Reason.Code == placement.NoRoom && slices.Contains(stranded, m.Name) && r.world.HasRoom(m.Name, suits) {
+		if m.Status != move.Failed && slices.Contains(h.Servers, name) && r.world.CouldMove(name, suits) {
 			return false
 		}
 	}

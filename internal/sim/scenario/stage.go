@@ -143,6 +143,7 @@ func (r *run) setPolicy(l *line) {
 		ReturnHome: parsed(l, "return_home", m.Domains.ReturnHome, strconv.ParseBool), VolumesStay: m.Domains.VolumesStay || l.flag("volumes-stay")}
 	r.policy.RestartCrashed, r.policy.HealGroups = r.policy.RestartCrashed || l.flag("restart_crashed"), r.policy.HealGroups || l.flag("heal")
 	if l.flag("vital") {
+		r.world.MakeVital()
 		d.Vital.Networks = []netip.Prefix{netip.MustParsePrefix("127.200.0.0/24")}
 	}
 	r.noDatabase = r.noDatabase || l.flag("no-database")
