@@ -24,10 +24,11 @@ func TestUnsafeValuesAreRefused(t *testing.T) {
 			"secret under password", "secret under token", "URL with a password", "the file ca.pem", "the file /secrets/other/key"},
 		withConfig("compute:\nfence_defaults: {agent: bmh, namespace: m}\nfencing: {a: [b, [{name: a}]]}"): {"set rbac.bareMetalHosts"},
 		withConfig("compute:\nmetrics: 127.0.0.1:9750"):                                                    {"nothing outside the pod could reach"},
-		withConfig("{compute: {}}"): {"with no braces"},
-		withConfig("compute: [}"):   {"not a YAML map"},
-		"config: {compute: {}}":     {"write `config: |`"},
-		"{replica: 3, rbac: {baremetalHosts: true}, resources: {limit: {}}}": {"replica", "baremetalHosts", "limit"},
+		withConfig("compute:\nWebhooks: [{URL: 'https://h/hooks/key'}]"):                                   {"a webhook's url", "url_file"},
+		withConfig("{compute: {}}"):                                                                        {"with no braces"},
+		withConfig("compute: [}"):                                                                          {"not a YAML map"},
+		"config: {compute: {}}":                                                                            {"write `config: |`"},
+		"{replica: 3, rbac: {baremetalHosts: true}, resources: {limit: {}}}":                               {"replica", "baremetalHosts", "limit"},
 	} {
 		_, err := render(t, values)
 		wantError(t, err, want...)

@@ -57,6 +57,10 @@
 {{- range regexFindAll `"(token|secret|[a-z_]*passw(or)?d|community|[a-z_]*_kg)":("[^"]|[^"])` $json -1 | uniq }}
   {{- $problems = append $problems (printf "config holds a secret under %s, and is stored in a ConfigMap; put it in a Secret, list that under secrets, and name the file /secrets/SECRET/KEY, as with password_file" (splitList `"` . | rest | first)) }}
 {{- end }}
+{{- /* For many receivers, the path or query is the key. */}}
+{{- if regexMatch `"url":"[^"]` (toJson $c.webhooks) }}
+  {{- $problems = append $problems "config holds a webhook's url, which is often its key, and is stored in a ConfigMap; put it in a Secret, list that under secrets, and use url_file: /secrets/SECRET/KEY" }}
+{{- end }}
 {{- if regexMatch `"[a-z]+://[^"/@]*:[^"/@]+@` $json }}
   {{- $problems = append $problems "config holds a URL with a password, and is stored in a ConfigMap; use password_file or url_file" }}
 {{- end }}
