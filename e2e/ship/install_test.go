@@ -95,9 +95,9 @@ func fromTheDeb(t *testing.T, lab *harness.Lab) {
 	m.sh("kill -KILL %s", pid)
 	m.awaitRestart("lifeboat", pid)
 
-	t.Log("an upgrade restarts it, with its config and its records")
+	t.Log("an upgrade restarts it, with its config and its records, even if the other unit is masked")
 	pid = m.pid("lifeboat")
-	m.sh("dpkg --install /dist/*.deb")
+	m.sh("systemctl mask lifeboat-provision; dpkg --install /dist/*.deb; systemctl unmask lifeboat-provision")
 	m.awaitRestart("lifeboat", pid)
 	awaitOutput(t, m.argv("systemctl is-enabled lifeboat; lifeboat incidents"), host)
 

@@ -3,5 +3,8 @@
 set -e
 if [ -d /run/systemd/system ]; then
   systemctl daemon-reload
-  systemctl try-restart lifeboat.service lifeboat-provision.service
+  for unit in lifeboat.service lifeboat-provision.service; do
+    # try-restart fails on a masked unit in older systemd. Nor may a failed start leave the package half installed.
+    systemctl try-restart $unit || true
+  done
 fi
