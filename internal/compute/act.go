@@ -99,7 +99,9 @@ func (h *host) sawPower(state fence.Power, at time.Time) {
 
 func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChange) {
 	t, cloud, id, lastBeat := &h.updating, c.settings.Cloud, h.Heartbeat.Row.ID, h.Heartbeat.Row.UpdatedAt
-	if !t.ready(now, time.Second, 15*time.Second) {
+	// After a failed or slow update, the row may hold what somebody else wrote meanwhile.
+	unread := (t.err != nil || t.cost() > actWithin) && h.Heartbeat.Asked().Before(h.wrote)
+	if unread || !t.ready(now, time.Second, 15*time.Second) {
 		return
 	}
 	launch(c, t, func(ctx context.Context) (inventory.Service, error) {

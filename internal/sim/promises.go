@@ -200,12 +200,12 @@ func (w *World) checkPowerOff(h *host) {
 	case !h.powered || h.waived || h.cameOnEarly || h.alive() && w.passesForDead(h):
 	case h.orderedOff && !w.heardOf(h):
 	case w.vital && (h.cut || w.cutAddresses[h.spec.SecondAddress] || w.now.Sub(h.reconnected) < vitalLapse):
+	case h.forcedDown && h.cameOnItself && !h.holdsGuests() && (!h.beat.flowing || h.movesOpenOrWaiting()):
+		// A source is coming up, and word that its last move has ended may not have reached the controller.
 	case h.alive() && h.holdsGuests():
 		w.violate(3, h, "%s is powered off while its guests run", h.name())
 	case h.alive():
 		w.violate(2, h, "%s is powered off while it is alive", h.name())
-	case h.forcedDown && h.cameOnItself:
-		// It is booting, and word that its last move has ended may not have reached the controller.
 	case !h.holdsGuests() && !awaited && (!w.movesStopped || len(h.servers) == 0) && !slices.ContainsFunc(h.servers, (*server).stranded):
 		w.violate(3, h, "%s is powered off with nothing to move", h.name())
 	}
@@ -275,7 +275,7 @@ func (w *World) noteStop(s *server, by caller) {
 	// Nova boots what it rebuilds, so the controller has to stop what is to stay down.
 	if !s.staysDown() || !s.revived {
 		w.checkInterruption(s, "stopped")
-		s.parked = s.runs()
+		s.parked = s.runs() || w.forcedStops && s.staysDown()
 	}
 }
 

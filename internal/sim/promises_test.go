@@ -159,6 +159,7 @@ func TestPromises(t *testing.T) {
 		}, []string{"promise 4: web loses somebody else's lock"}},
 		{"undoing somebody's disable", func(s *stage) {
 			s.must(s.Disable("a", "fan"))
+			settle()
 			s.putService("a", `{"status":"disabled","disabled_reason":"fan"}`)
 			s.putService("a", `{"status":"disabled","disabled_reason":"ours"}`)
 			s.putService("a", `{"status":"enabled"}`)
@@ -187,9 +188,9 @@ func TestStrandedListsWhatShouldRun(t *testing.T) {
 		s.equal("at first", s.Stranded(), []string(nil))
 		s.must(s.Reboot("a"))
 		settle()
-		s.equal("after Nova has stopped them", s.Stranded(), []string{"web", "paused"})
+		s.equal("after Nova has stopped them", s.Stranded(), []string{"web"})
 		s.act(`{"os-start":null}`)
 		settle()
-		s.equal("after a start", s.Stranded(), []string{"paused"})
+		s.equal("after a start", s.Stranded(), []string(nil))
 	})
 }

@@ -1,10 +1,15 @@
 package recovery
 
 import (
+	"time"
+
 	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/move"
 	"lifeboat/internal/reason"
 )
+
+// agentStarts is the least time from a kernel's first answer until nova-compute starts guests.
+const agentStarts = 10 * time.Second
 
 // decideUnfenced decides for a host that has been found failed and is not proven stopped.
 func decideUnfenced(inc Incident, v View) Decision {
@@ -59,8 +64,10 @@ func (v View) orderStands(inc Incident) bool {
 	case v.Now.After(o.Until):
 		return false
 	case o.By == "":
-		// Once nova-compute has started, the harm is done and guests may run. So they may if nobody watched.
-		return !v.Host.Heartbeat.Last().After(o.At) && (v.Started.Before(o.At) || v.Now.Sub(o.At) <= watchedWithin)
+		// Once nova-compute has started, the harm is done and guests may run. It may have if the
+		// kernel has been up for a while, unless that is the crash kernel, or if nobody watched.
+		up := v.Host.Heartbeat.Last().After(o.At) || !inc.Kdump && v.Host.Life().Sub(o.At) > agentStarts
+		return !up && (v.Started.Before(o.At) || v.Now.Sub(o.At) <= watchedWithin)
 	case !o.Force:
 		return !v.Host.Life().After(o.At) && !v.Host.Heartbeat.Last().After(o.At)
 	}

@@ -14,6 +14,7 @@ import (
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/compute/maintenance"
 	"lifeboat/internal/compute/move"
+	"lifeboat/internal/reason"
 	"lifeboat/internal/sim"
 )
 
@@ -51,11 +52,12 @@ func (r *run) planned(word string, l *line) func(context.Context, *daemon) error
 			if got := planWords(plan); want != "" && !matches(want, got) {
 				l.failf("the plan is %s", got)
 			}
-			if req.Force && len(plan.Blockers) == 0 {
+			req.Digest = plan.Digest
+			_, err = d.StartJob(ctx, req, operator)
+			if _, refused := errors.AsType[*reason.Refusal](err); req.Force && !refused {
 				r.world.AllowForcedStops()
 			}
-			req.Digest = plan.Digest
-			return second(d.StartJob(ctx, req, operator))
+			return err
 		}
 	}
 	return nil

@@ -120,11 +120,12 @@ func (t *teller) build() {
 	}
 	t.add("policy unsure_for="+t.one("1m", "1m", "1m", "5m"), "steady_for="+t.one("5s", "5s", "30s"), spares, strings.Replace(pool, "pool", "shared_storage", 1),
 		t.rarely(8, "parallel=1", "move_stopped", "strict", "ignore-group-policy", "heal", "instanceha", "restart_crashed", "ordered", "wait_for_return=20s"), t.witness)
+	copies := "migrate=" + t.one("2s", "2s", "10s")
 	for i, h := range t.hosts {
 		a, b := fmt.Sprint("a", i+1), fmt.Sprint("b", i+1)
 		t.servers = append(t.servers, a, b)
-		t.add("servers", a, "ram=1 on="+h, t.one("", "", "group=apart", "local", "local tags=evacuable", "priority=900"))
-		t.add("servers", b, "ram=2 on="+h, t.one("", "", "", "state=stopped", "state=stopped", "locked", "state=paused", "metadata=lifeboat:recovery_action~stop"), t.rarely(12, "migration="+t.one("fails", "never-ends")))
+		t.add("servers", a, "ram=1 on="+h, copies, t.one("", "", "group=apart", "local", "local tags=evacuable", "priority=900"))
+		t.add("servers", b, "ram=2 on="+h, copies, t.one("", "", "", "state=stopped", "state=stopped", "locked", "state=paused", "metadata=lifeboat:recovery_action~stop"), t.rarely(12, "migration="+t.one("fails", "never-ends")))
 	}
 	if ram != "4" && t.IntN(3) == 0 {
 		t.add("servers pair1 pair2 ram=1 group=close on=" + t.one(t.hosts...))
@@ -227,7 +228,7 @@ func (t *teller) operatorActs(at time.Duration) {
 	case 1:
 		commands = []string{"lock " + host, "unlock " + host}
 	case 2, 3:
-		host = t.one(t.hosts...)
+		host = t.one(slices.DeleteFunc(slices.Clone(t.hosts), func(h string) bool { return h == t.struck })...)
 		commands = []string{"drain " + host + " timeout=1m " + t.one("", "", "force", "ignore-group-policy"),
 			t.one("cancel ", "maintain ", "maintain ") + host, "release " + host + " timeout=1m " + t.one("", "bring-back")}
 	default:
@@ -237,6 +238,6 @@ func (t *teller) operatorActs(at time.Duration) {
 	}
 	for _, command := range commands {
 		t.at(at, "lifeboat", command, "may-fail")
-		at += time.Second + t.upTo(30*time.Second)
+		at += time.Second + t.upTo(20*time.Second)
 	}
 }
