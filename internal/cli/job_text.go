@@ -166,13 +166,15 @@ func printJob(w io.Writer, j maintenance.Job) {
 // printOutcome ends with what is left to do.
 func printOutcome(w io.Writer, j maintenance.Job) {
 	printLine(w, "%s", jobLine(j))
-	if !j.Why.IsZero() {
+	if j.Why.Remedy != "" {
+		printReason(w, "  ", coded(j.Why))
+	} else if !j.Why.IsZero() {
 		printReason(w, "  ", j.Why)
 	}
 	var remedies causes
 	for _, m := range j.Servers {
 		if m.Reason.Remedy != "" {
-			remedies.add(m.Reason, m.Name)
+			remedies.add(coded(m.Reason), m.Name)
 		}
 	}
 	remedies.print(w, "  ", "server", unlimited)

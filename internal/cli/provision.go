@@ -32,10 +32,10 @@ func printProvisionStatus(w io.Writer, s provision.Status, _ bool) {
 	}
 	printLine(w, "This node, %s on %s: %s", s.Node, s.Interface, state)
 	for _, r := range s.Problems {
-		printReason(w, "Problem: ", r)
+		printReason(w, "Problem: ", coded(r))
 	}
 	for _, r := range s.Warnings {
-		printReason(w, "Warning: ", r)
+		printReason(w, "Warning: ", coded(r))
 	}
 	if len(s.Services) > 0 {
 		fmt.Fprintln(w)

@@ -28,7 +28,7 @@ func TestProvisionStatusPutsTroubleFirst(t *testing.T) {
 	}, false)
 	const want = `Provisioning address 172.22.0.3/24, leased to b in term 7
 This node, b on eth1: holding for 1h
-Problem: ironic ended: \x1b[2J
+Problem: ironic ended: \x1b[2J [service-failed]
   Remedy: read the log
 
 SERVICE  KIND     STATE  RESTARTS  DETAIL

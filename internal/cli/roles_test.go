@@ -86,6 +86,6 @@ func TestAReplicaWithoutALeaderStillShowsWhatItKnows(t *testing.T) {
 		Provision: handovers{},
 		Daemon:    func(s *api.Status) { s.Replica = &api.Replica{Node: "ctl-2"} },
 	})
-	wantText(t, run("status"), "Replica ctl-2 knows of NO leader\nWarning: the store is down\n", "127.0.0.3/8")
+	wantText(t, run("status"), "Replica ctl-2 knows of NO leader\nWarning: the store is down [no-leader]\n", "127.0.0.3/8")
 	wantText(t, run("pause"), "the store is down\nexit 1")
 }

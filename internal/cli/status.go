@@ -55,7 +55,7 @@ func printRoles(w io.Writer, s api.Status, all bool) {
 		printLine(w, "Replica %s knows of NO leader", r.Node)
 	}
 	for _, r := range s.Warnings {
-		printReason(w, "Warning: ", r)
+		printReason(w, "Warning: ", coded(r))
 	}
 	gap := ""
 	next := func() io.Writer {

@@ -30,30 +30,30 @@ func printStatus(w io.Writer, s compute.Status, all bool) {
 	var warnings, remedies, waiting, failed causes
 	for _, h := range s.Hosts {
 		for _, r := range h.Warnings {
-			warnings.add(r, h.Name)
+			warnings.add(coded(r), h.Name)
 		}
 		if h.Why.Remedy != "" {
-			remedies.add(h.Why, h.Name)
+			remedies.add(coded(h.Why), h.Name)
 		}
 		for _, m := range h.Servers {
 			switch name := serverLabel(m.Name, m.ServerID, h.Name); {
 			case m.Status == move.Failed:
-				failed.add(m.Reason, name)
+				failed.add(coded(m.Reason), name)
 			case m.Status == move.Waiting, m.Status == move.Left && m.WasRunning:
-				waiting.add(m.Reason, name)
+				waiting.add(coded(m.Reason), name)
 			}
 		}
 	}
 
 	printHeader(w, s)
 	for _, r := range s.Holds {
-		printReason(w, "Hold: ", r)
+		printReason(w, "Hold: ", coded(r))
 	}
 	for _, p := range s.Pauses {
 		printReason(w, "Paused: ", pauseReason(p, s.At))
 	}
 	for _, r := range s.Warnings {
-		printReason(w, "Warning: ", r)
+		printReason(w, "Warning: ", coded(r))
 	}
 	warnings.print(w, "Warning: ", "host", lim)
 	fmt.Fprintln(w)
@@ -71,21 +71,21 @@ func printPlannedWork(w io.Writer, s compute.Status, lim limits) {
 	for _, j := range s.Jobs {
 		printLine(w, "%s; started by %s %s ago", jobLine(j), j.By, span(s.At.Sub(j.Opened)))
 		if !j.Why.IsZero() {
-			printReason(w, "  ", j.Why)
+			printReason(w, "  ", coded(j.Why))
 		}
 	}
 	for _, o := range s.Relaxed {
 		printLine(w, "Relaxed: server group %s (%s), %s, %s", o.Original.Name, o.GroupID, policyText(o.Original), overrideText(o))
 		if !o.Trouble.IsZero() {
-			printReason(w, "  ", o.Trouble)
+			printReason(w, "  ", coded(o.Trouble))
 		}
 	}
 	var displaced, crashed causes
 	for _, d := range s.Displaced {
-		displaced.add(cmp.Or(d.Why, reason.New("displaced", "outside its home domain")), fmt.Sprintf("%s (%s on %s, home %s)", d.Name, d.ServerID, d.Host, d.Home))
+		displaced.add(coded(cmp.Or(d.Why, reason.New("displaced", "outside its home domain"))), fmt.Sprintf("%s (%s on %s, home %s)", d.Name, d.ServerID, d.Host, d.Home))
 	}
 	for _, c := range s.Crashed {
-		crashed.add(c.Why, serverLabel(c.Name, c.ServerID, c.Host))
+		crashed.add(coded(c.Why), serverLabel(c.Name, c.ServerID, c.Host))
 	}
 	crashed.printSection(w, "Crashed: ", "server", lim)
 	displaced.printSection(w, "Displaced: ", "server", lim)
@@ -142,7 +142,7 @@ func printHosts(w io.Writer, s compute.Status, rows int) {
 				continue
 			}
 		}
-		since, why := "", h.Why.Text
+		since, why := "", coded(h.Why).Text
 		if !h.Since.IsZero() {
 			since = span(s.At.Sub(h.Since))
 		}

@@ -29,6 +29,14 @@ func printLine(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, escape(fmt.Sprintf(format, args...)))
 }
 
+// coded ends a reason's text with the code under which the runbook lists it.
+func coded(r reason.Reason) reason.Reason {
+	if r.Code != "" && r.Text != "" {
+		r.Text += " [" + r.Code + "]"
+	}
+	return r
+}
+
 func printReason(w io.Writer, prefix string, r reason.Reason) {
 	printLine(w, "%s%s", prefix, r.Text)
 	printRemedy(w, prefix[:len(prefix)-len(strings.TrimLeft(prefix, " "))], r.Remedy)

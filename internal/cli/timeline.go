@@ -38,7 +38,7 @@ func printIncident(w io.Writer, i recovery.Incident) {
 	for _, m := range i.Servers {
 		t.row(m.Name, m.ServerID, string(m.Status), offset(i.Opened, m.Since), m.Dest, strconv.Itoa(m.Attempts), m.Reason.Text)
 		if m.Reason.Remedy != "" {
-			remedies.add(m.Reason, m.Name)
+			remedies.add(coded(m.Reason), m.Name)
 		}
 	}
 	t.Flush()
