@@ -55,6 +55,10 @@ func open(path string) (*decoder, []byte, error) {
 		data, err = userfile.ReadRegular(path, maxFileSize)
 	}
 	if errors.Is(err, fs.ErrPermission) {
+		// As after `sudo -u lifeboat` in root's home, where there may be no such file at all.
+		if _, here := os.Stat("."); !filepath.IsAbs(path) && errors.Is(here, fs.ErrPermission) {
+			return nil, nil, Problems{{File: path, Cause: "this user may not look for it in the working directory", Remedy: "run `cd /` first, or give the config file's full path with -c"}}
+		}
 		return nil, nil, Problems{{File: path, Cause: err.Error(), Remedy: "run the command with sudo, or let this user's group read the file"}}
 	} else if err != nil {
 		return nil, nil, Problems{{File: path, Cause: err.Error(), Remedy: "name a readable config file with -c"}}

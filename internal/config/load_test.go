@@ -234,6 +234,20 @@ func TestUnusableFile(t *testing.T) {
 	}
 }
 
+func TestClosedWorkingDirectoryIsNamed(t *testing.T) {
+	if os.Geteuid() == 0 {
+		t.Skip("no folder is closed to root")
+	}
+	dir := t.TempDir()
+	t.Chdir(dir)
+	if err := os.Chmod(dir, 0); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Load(Find()); err == nil || !strings.Contains(err.Error(), "working directory") {
+		t.Errorf("got %v, want the working directory named", err)
+	}
+}
+
 func TestLargeCloudFitsTheLimits(t *testing.T) {
 	var text strings.Builder
 	text.WriteString("compute:\nfencing:\n  c: &bmc {agent: ipmi, address: 127.1.0.0, username: admin, password: x}\n")
