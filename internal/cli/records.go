@@ -23,7 +23,7 @@ func (a *app) recordsCommand() *cobra.Command {
 	cmd.AddCommand(&cobra.Command{
 		Use:               "export",
 		Short:             "Print the records as JSON, with or without a running daemon",
-		Example:           "  lifeboat records export > records.json",
+		Example:           "  lifeboat records export > records-$(date +%FT%T).json",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -39,8 +39,10 @@ func (a *app) recordsCommand() *cobra.Command {
 	}, a.addYes(&cobra.Command{
 		Use:   "import FILE",
 		Short: "Write exported records into an empty store that no daemon is using",
-		Args:  cobra.ExactArgs(1),
-		RunE:  func(cmd *cobra.Command, args []string) error { return a.importRecords(cmd.Context(), args[0]) },
+		Long: `Write exported records into an empty store that no daemon is using.
+Stop Lifeboat first. To replace a file store that is damaged or has records, then move its lifeboat.db aside.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.importRecords(cmd.Context(), args[0]) },
 	}))
 	return cmd
 }
