@@ -78,6 +78,16 @@ func TestRelativeLinksResolve(t *testing.T) {
 	}
 }
 
+// The packages install these pages without the rest of the source.
+func TestLinksResolveInTheInstalledCopy(t *testing.T) {
+	for _, broken := range brokenLinks(t, os.DirFS(".")) {
+		// That page is for those who run the benchmarks, in a clone.
+		if !strings.HasPrefix(broken, "performance.md:") {
+			t.Errorf("%s is not installed; name the path without a link", broken)
+		}
+	}
+}
+
 func TestBrokenLinksAreFound(t *testing.T) {
 	got := brokenLinks(t, fstest.MapFS{
 		"README.md": {Data: []byte("# Top\n[a](docs/a.md#the-hosts-aset_x) [b](#top) [c](https://example.org/#x) `[d](code)` [e](gone.md) [f](#bottom)")},
