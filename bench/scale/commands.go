@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"lifeboat/e2e/simsite"
+	"lifeboat/internal/sim"
+	"lifeboat/internal/when"
 )
 
 // repeats is how often something that changes nothing and is quick is timed. The median counts.
@@ -58,6 +60,7 @@ var commands = []struct {
 	{line: "host drain HOST --no-wait --yes"},
 	{line: "jobs", times: repeats},
 	{line: "host drain HOST --cancel --yes"},
+	{line: "host release HOST --yes"},
 }
 
 // paths are read over TCP. The web page reads most of them.
@@ -81,10 +84,21 @@ func (b *bench) timeCommands(ctx context.Context) error {
 		name, _, _ := strings.Cut(c.line, " -c ")
 		err = errors.Join(err, b.time(name, max(c.times, 1), c.target, func() error { return b.command(ctx, names.Replace(c.line)) }))
 	}
-	err = errors.Join(err, b.time("reload", 1, Target{}, func() error { return b.reload(ctx) }))
+	err = errors.Join(err, b.timeRecovery(ctx, b.Hosts[n+1]), b.time("reload", 1, Target{}, func() error { return b.reload(ctx) }))
 	peak, peakErr := b.Daemon.PeakRSS()
 	b.note("commands: peak RSS so far, MiB", peak, Target{})
 	return errors.Join(err, peakErr)
+}
+
+// timeRecovery takes an operator through the recovery of a host whose BMC died with it.
+func (b *bench) timeRecovery(ctx context.Context, host string) error {
+	const seenSilent = 3 * time.Second
+	err := errors.Join(b.World.SetBMC(host, sim.Down), b.World.Crash(host))
+	when.Sleep(ctx, seenSilent)
+	for _, verb := range []string{"recover", "confirm-off"} {
+		err = errors.Join(err, b.time("host "+verb+" HOST --yes", 1, Target{}, func() error { return b.command(ctx, "host "+verb+" "+host+" --yes") }))
+	}
+	return errors.Join(err, b.AwaitGuests(ctx, patience))
 }
 
 // writeInputs writes the files that init and import read.

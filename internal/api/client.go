@@ -114,7 +114,7 @@ func (c *Client) unreachable(method string, err error) error {
 		// Not ErrNoDaemon, on which a command would go on with this machine's own files.
 		return fmt.Errorf("nothing was sent to %s: %w; check that the daemon runs, and its api section", c.where, err)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("%w on %s; start one with `lifeboat run`, "+
+		return fmt.Errorf("%w on %s; see `journalctl -u lifeboat` if it should run as a service, start one with `lifeboat run`, "+
 			"or run this command as the daemon's user and give its config file with -c", ErrNoDaemon, c.where)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("this user may not open %s; run the command as the daemon's user, or as root", c.where)

@@ -6,8 +6,10 @@ import (
 	"hash/fnv"
 	"time"
 
+	"lifeboat/internal/compute/detect"
 	"lifeboat/internal/compute/inventory"
 	"lifeboat/internal/compute/move"
+	"lifeboat/internal/compute/recovery"
 	"lifeboat/internal/fence"
 )
 
@@ -138,6 +140,8 @@ func (h *host) readPause(now time.Time) (pause time.Duration, routine bool) {
 			return time.Second, false
 		}
 		return 5 * time.Second, false
+	case inc != nil && inc.Phase == recovery.Suspect && h.Verdict.Off && h.Verdict.State == detect.Failed:
+		return 3 * time.Second, false
 	case !h.Verdict.Quiet.IsZero():
 		return min(max(now.Sub(h.Verdict.Quiet)/4, time.Second), time.Minute), false
 	case power.State != fence.On:

@@ -58,6 +58,8 @@ func (f Files) merge(s *settings, name string) error {
 	names = slices.Compact(names)
 	path := cmp.Or(f.Clouds, f.Secure)
 	switch {
+	case path == "" && len(f.searched) > 1:
+		return fmt.Errorf("found no clouds.yaml that this user may read (%s); let its group read the file, with chgrp and chmod", strings.Join(f.searched, "; "))
 	case path == "":
 		return fmt.Errorf("found no clouds.yaml (%s); put it in one of those places or name it in OS_CLIENT_CONFIG_FILE, "+
 			"or name no cloud and set OS_AUTH_URL and the other OS_* variables", strings.Join(f.searched, "; "))

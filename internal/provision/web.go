@@ -84,7 +84,7 @@ func (w *web) listen(scheme string, at netip.AddrPort, secure *tls.Config) error
 	config.SetMultipathTCP(false)
 	l, err := config.Listen(context.Background(), "tcp", at.String())
 	if errors.Is(err, unix.EACCES) {
-		return fmt.Errorf("cannot serve the images: %w; grant CAP_NET_BIND_SERVICE, or choose a port above 1023 under provision.http", err)
+		return fmt.Errorf("cannot serve the images: %w; grant CAP_NET_BIND_SERVICE, as the unit lifeboat-provision does, or choose a port above 1023 under provision.http", err)
 	} else if err != nil {
 		return fmt.Errorf("cannot serve the images: %w; choose a free port under provision.http, or set serve to false if another program serves them", err)
 	}

@@ -26,6 +26,7 @@ type rebuild struct {
 	record  *migration
 	claimed bool // the destination has taken it from its queue
 	lost    bool // and has died since
+	crashed bool // its guest had ended by itself
 }
 
 // live reports that the rebuild can go on with no process being started.
@@ -49,7 +50,7 @@ func (w *World) evacuate(s *server, e evacuation, by caller) error {
 	s.deleteUndone = s.deleteUndone || s.task == taskDeleting
 	w.save(s, s.state, taskRebuilding)
 	w.newRecord(kindEvacuation, s, s.host, e.named)
-	r := &rebuild{evacuation: e, server: s, source: s.host, action: w.beginAction(s, "evacuate", by)}
+	r := &rebuild{evacuation: e, server: s, source: s.host, crashed: s.crashed, action: w.beginAction(s, "evacuate", by)}
 	s.moves, r.source.outbound = append(s.moves, r), append(r.source.outbound, r)
 	w.toConductor(r.source, func() bool { return w.conduct(r) })
 	return nil
@@ -161,6 +162,7 @@ func (w *World) endSpawn(r *rebuild, ok bool) {
 		}
 		if r.stop {
 			w.finishStop(s, h, r.action)
+			s.crashed = r.crashed
 		}
 		s.setHost(h)
 		s.updated = w.now

@@ -175,7 +175,8 @@ func (w *World) passesForDead(h *host) bool {
 	since := w.now.Sub(h.silenceChanged)
 	switch {
 	case h.silent:
-		return since >= leastSilence
+		// Its last heartbeat came up to an interval earlier.
+		return since+w.opt.ReportInterval >= leastSilence
 	case h.cut || w.isolated || !w.probed:
 		return since < agentStartSteps*w.opt.StepTime+w.opt.ReportInterval+slowPoll
 	}

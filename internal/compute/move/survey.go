@@ -92,6 +92,12 @@ func (s *Survey) records(m Move) []inventory.Migration {
 	return all
 }
 
+// unscheduled reports that a migration has yet to reach its source, so that Nova would refuse to abort it.
+func (s *Survey) unscheduled(m Move) bool {
+	records := s.records(m)
+	return len(records) > 0 && records[0].Status == "accepted"
+}
+
 // live counts a move's records on which Nova may be working.
 func (s *Survey) live(m Move) int {
 	open := 0

@@ -76,7 +76,7 @@ func (e Env) tend(m *Move, s inventory.Server, sv *Survey) Verb {
 	case m.Status != Moving || e.Now.Before(t.NotBefore):
 	case m.Method == ColdMigrate && s.State == inventory.Resized && s.Task == "" && t.Accepted:
 		return Confirm
-	case m.Method == LiveMigrate && s.Task != "" && t.Record > 0 && (late || e.Job.Cancelled):
+	case m.Method == LiveMigrate && s.Task != "" && t.Record > 0 && (late || e.Job.Cancelled && !sv.unscheduled(*m)):
 		t.Aborted, m.Reason = true, reason.New("aborting", "its migration is being aborted")
 		return Abort
 	}

@@ -8,8 +8,12 @@ import (
 	"lifeboat/internal/reason"
 )
 
-// agentStarts is the least time from a kernel's first answer until nova-compute starts guests.
-const agentStarts = 10 * time.Second
+const (
+	// agentStarts is the least time from a kernel's first answer until nova-compute starts guests.
+	agentStarts = 10 * time.Second
+	// offFreshFor is how old a read of "off" may be when a fence begins on its word. After a hold it can be a minute old.
+	offFreshFor = 5 * time.Second
+)
 
 // decideUnfenced decides for a host that has been found failed and is not proven stopped.
 func decideUnfenced(inc Incident, v View) Decision {
@@ -35,6 +39,8 @@ func decideUnfenced(inc Incident, v View) Decision {
 		return wait(v.surveyFailed())
 	case !v.surveyFresh() && inc.Phase == Suspect:
 		return wait(reason.New("listing", "reading the host's servers"))
+	case verdict.Off && inc.Phase == Suspect && v.Now.Sub(v.Host.Power.At) > offFreshFor:
+		return wait(reason.New("listening", "waiting to see that the host is still off"))
 	case !v.worthFencing(inc):
 		return wait(reason.New("nothing-to-move", "no server can be moved, so the host is left as it is (servers: %s)", inc.Outcome()).
 			Fix("to power-cycle it and restart its servers in place, run `lifeboat host recover %s`", inc.Host))

@@ -128,7 +128,8 @@ func (r *run) addRoom(beside sim.Host) {
 func (r *run) restsTruly(h sim.Host, row compute.HostStatus) bool {
 	switch row.Why.Code {
 	case "too-many-down", "all-down", "isolated":
-		return len(slices.DeleteFunc(r.world.Hosts(), func(h sim.Host) bool { return !h.Broken })) > 1
+		others := slices.DeleteFunc(r.world.Hosts(), func(other sim.Host) bool { return other.Name == h.Name })
+		return slices.ContainsFunc(others, func(h sim.Host) bool { return h.Broken }) || !slices.ContainsFunc(others, func(h sim.Host) bool { return !h.Disabled })
 	case "agent-silent", "probe-silent", "no-agent", "booting", "heartbeat-fresh", "vital-lost", "vital-shared":
 		return h.Alive
 	case "disabled", "maintenance":

@@ -147,7 +147,7 @@ func Import(ctx context.Context, into store.Backend, f File, node string) error 
 			writes = append(writes, func() error { return records.Write(ctx, wanted) })
 		case !reflect.DeepEqual(present, wanted):
 			return reason.Refuse(reason.New("store-not-empty", "the store already has %s of %s", reason.Count(len(present), "record"), name).
-				Fix("name a store that has never been used, and import before any replica starts on it"))
+				Fix("name a store that has never been used, or stop Lifeboat and move its lifeboat.db aside; import before any replica starts on it"))
 		}
 	}
 	for _, write := range writes {

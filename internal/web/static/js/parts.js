@@ -34,7 +34,7 @@ export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 export const prose = (text) => (text ?? '').split(/`((?:lifeboat|openstack) [\w .,:=/@-]+)`/).map((part, i) => (i % 2 ? h('code', part) : part));
 export const spaced = (...parts) => parts.flatMap((part) => [part, ' ']);
 export const serverName = (name, id) => h('span.name', { title: id ? `${name} (${id})` : name }, name);
-export const remedy = (r) => r?.remedy && h('p.remedy', h('b', 'Remedy '), prose(r.remedy));
+export const remedy = (r) => r?.remedy && h('p.remedy', h('b', 'Remedy '), prose(r.remedy), r.code && ` [${r.code}]`);
 export const why = (r) => r?.text && [h('p', prose(upper(r.text))), remedy(r)];
 export const empty = (...text) => h('p.empty', text);
 
