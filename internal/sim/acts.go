@@ -1,6 +1,9 @@
 package sim
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // The acts in this file are other people's: a tenant's on a server, an
 // operator's on a host. They follow Nova's rules and return its refusals.
@@ -48,8 +51,17 @@ func (w *World) ResetState(name string, state State) error {
 	return w.as(operator, name, func(s *server, _ caller) error { w.save(s, state, ""); return nil })
 }
 
-// HardReboot reboots a server as an operator.
-func (w *World) HardReboot(name string) error { return w.as(operator, name, w.hardReboot) }
+// DestroyStrays removes a server's guests from every host but its own, as an operator at the hypervisor.
+func (w *World) DestroyStrays(name string) error {
+	return w.onServer(name, func(s *server) error {
+		for _, d := range slices.Clone(s.domains) {
+			if d.host != s.host {
+				w.destroyGuest(s, d.host)
+			}
+		}
+		return nil
+	})
+}
 
 // LiveMigrate moves a server as an operator. With an empty dest Nova chooses.
 func (w *World) LiveMigrate(name, dest string) error {

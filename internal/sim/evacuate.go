@@ -44,7 +44,8 @@ func (w *World) evacuate(s *server, e evacuation, by caller) error {
 		return refuse(http.StatusBadRequest, "Compute service of %s is still in use.", s.host.name())
 	}
 	e.stop = s.state == Stopped || e.stop && s.state != Error
-	if s.task == taskPoweringOn && by.raced(s.wishedAt) {
+	if s.state == Stopped && s.wish == wishRunning && len(s.actions) > 0 && s.lastAction().name == "start" && (s.task == "" || by.raced(s.wishedAt)) {
+		// Nova has lost its owner's start, or shows it too late.
 		s.wish = wishStopped
 	}
 	s.deleteUndone = s.deleteUndone || s.task == taskDeleting

@@ -86,6 +86,7 @@ type host struct {
 	waived, orderedOff             bool
 	silent                         bool
 	silenceChanged, reconnected    time.Time
+	changed                        time.Time // when somebody else last switched it on, or asked something of a server on it
 }
 
 func (h *host) name() string {
@@ -164,6 +165,11 @@ func (w *World) addHost(spec HostSpec) error {
 		}
 	}
 	return nil
+}
+
+// AddRAM makes room on a host.
+func (w *World) AddRAM(name string, mib int64) error {
+	return w.onHost(name, func(h *host) { h.capacity.ram, h.summary = h.capacity.ram+mib, nil })
 }
 
 type aggregate struct {

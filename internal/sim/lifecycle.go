@@ -139,7 +139,7 @@ func (w *World) pause(s *server, by caller) error {
 	if err := s.ready(by, "pause", Active); err != nil {
 		return err
 	}
-	s.wish, s.wishedAt = wishPaused, w.now
+	w.noteWish(s, wishPaused)
 	w.order(s, by, "pause", taskPausing, func(s *server, h *host, a *action) {
 		w.carryOut(s, h, w.beginEvent(a, "compute_pause_instance"), taskPausing, Paused, func(d *domain) {
 			if d.inMemory() {
@@ -169,7 +169,7 @@ func (w *World) remove(s *server, by caller) error {
 	if err := s.passLock(by); err != nil {
 		return err
 	}
-	s.wish = wishDeleted
+	w.noteWish(s, wishDeleted)
 	if s.host == nil || !w.countsAsUp(s.host) {
 		w.forget(s)
 		return nil

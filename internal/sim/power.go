@@ -26,7 +26,9 @@ func (w *World) powerOn(h *host, cause string) {
 	}
 	w.log(h, "power-on", cause)
 	h.powered, h.cameOnEarly, h.commanded = true, h.movesOpenOrWaiting(), false
-	h.cameOnItself = cause != kindBMC && cause != kindPDU
+	if h.cameOnItself = cause != kindBMC && cause != kindPDU; h.cameOnItself {
+		h.changed = w.now
+	}
 	if !h.wrecked {
 		w.boot(h)
 	}

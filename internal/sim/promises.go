@@ -186,8 +186,19 @@ func (w *World) passesForDead(h *host) bool {
 // heardOf reports that a witness can tell the controller that a host lives.
 func (w *World) heardOf(h *host) bool { return h.alive() && w.probed && !h.cut && !w.isolated }
 
-// vitalLapse is how long a host that has its vital network back may still be fenced for its loss.
-const vitalLapse = 5 * time.Second
+const (
+	// vitalLapse is how long a host that has its vital network back may still be fenced for its loss.
+	vitalLapse = 5 * time.Second
+	// surveyAge is how old a controller's knowledge of a silent host's servers and power may be.
+	surveyAge = 10 * time.Second
+)
+
+// noteWish takes an owner's request.
+func (w *World) noteWish(s *server, wish wish) {
+	if s.wish, s.wishedAt = wish, w.now; s.host != nil {
+		s.host.changed = w.now
+	}
+}
 
 // MakeVital lets the controller fence a living host that is cut off from its second network.
 func (w *World) MakeVital() {
@@ -207,6 +218,7 @@ func (w *World) checkPowerOff(h *host) {
 		w.violate(3, h, "%s is powered off while its guests run", h.name())
 	case h.alive():
 		w.violate(2, h, "%s is powered off while it is alive", h.name())
+	case w.now.Sub(h.changed) < surveyAge:
 	case !h.holdsGuests() && !awaited && (!w.movesStopped || len(h.servers) == 0) && !slices.ContainsFunc(h.servers, (*server).stranded):
 		w.violate(3, h, "%s is powered off with nothing to move", h.name())
 	}
@@ -231,7 +243,7 @@ func (w *World) noteServiceChange(h *host, c serviceChange, by caller) {
 		if c.disabled != nil {
 			// A spare, and a host that InstanceHA was recovering, are there for a controller to enable.
 			h.disabledByOther = *c.disabled && !controllers.MatchString(c.reason)
-			h.disabledAt, h.disabledAlive = w.now, h.alive()
+			h.disabledAt, h.disabledAlive = w.now, !h.silent
 		}
 		return
 	}
@@ -254,7 +266,8 @@ func (w *World) noteStart(s *server, by caller) {
 	parked := s.parked
 	s.parked = false
 	if by.actor != controller {
-		s.wish, s.wishedAt, s.revived = wishRunning, w.now, false
+		w.noteWish(s, wishRunning)
+		s.revived = false
 		return
 	}
 	s.asked.Starts++
@@ -269,7 +282,7 @@ func (w *World) noteStart(s *server, by caller) {
 
 func (w *World) noteStop(s *server, by caller) {
 	if by.actor != controller {
-		s.wish, s.wishedAt = wishStopped, w.now
+		w.noteWish(s, wishStopped)
 		return
 	}
 	s.asked.Stops++

@@ -165,7 +165,7 @@ func (e Env) follow(m *Move, s inventory.Server, sv *Survey) {
 	case late:
 		m.Reason = reason.New("stuck", "its evacuation to %s has not ended after %s, and is not repeated while it could still finish",
 			cmp.Or(m.Dest, "a host not yet chosen"), e.Policy.Timeout).
-			Fix("check nova-conductor and the destination; once sure that no rebuild runs, run `openstack server set --state error SERVER` and it is retried")
+			Fix("check nova-conductor and the destination, where its guest may run already; once no rebuild and no guest of it runs there (`virsh list`), run `openstack server set --state error SERVER` and it is retried")
 	case m.Dest != "":
 		m.Reason = reason.New("rebuilding", "being rebuilt on %s", m.Dest)
 	}

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ func (r *run) settle(l *line) {
 	}
 	r.mend(l)
 	var trouble string
-	for calm, deadline := 0, time.Now().Add(settleWithin); calm < 2; r.waitUntil(time.Now().Add(settleStep)) {
+	for calm, deadline := 0, time.Now().Add(settleWithin); ; r.waitUntil(time.Now().Add(settleStep)) {
 		if time.Now().After(deadline) {
 			r.fail("stuck: " + trouble)
 			return
@@ -42,10 +43,10 @@ func (r *run) settle(l *line) {
 			continue
 		}
 		r.follow(status, incidents)
-		if trouble = r.unwell(status, incidents); trouble == "" {
-			calm++
-		} else {
+		if trouble = r.unwell(status, incidents); trouble != "" {
 			calm = 0
+		} else if calm++; calm == 2 {
+			return
 		}
 	}
 }
@@ -111,16 +112,19 @@ func (r *run) follow(status compute.Status, incidents []recovery.Incident) {
 	}
 	for _, s := range w.Servers() {
 		if m := latestMove(incidents, s.ID); m.Status == move.Moving && m.Reason.Code == "stuck" && !s.Rebuilding && (s.Task != "" || s.State != sim.Error) {
-			do("set "+s.Name+" to error", w.ResetState(s.Name, sim.Error))
+			do("set "+s.Name+" to error", errors.Join(w.DestroyStrays(s.Name), w.ResetState(s.Name, sim.Error)))
 		}
 	}
 }
 
-// addRoom frees the spare, or brings a new host, beside one whose servers wait for room.
+// addRoom brings a new host beside one whose servers wait for room, and makes room on the rest, where a group may be.
 func (r *run) addRoom(beside sim.Host) {
 	name := "new-" + beside.Name
 	if r.world.AddHost(sim.HostSpec{Name: name, Zone: beside.Zone, Cell: beside.Cell, Pool: beside.Pool, Aggregates: beside.Aggregates}) == nil {
-		r.transcript.add("", "> add host "+name, "", "")
+		r.transcript.add("", "> add room, and host "+name, "", "")
+		for _, h := range r.world.Hosts() {
+			r.check(r.world.AddRAM(h.Name, 16<<10))
+		}
 	}
 }
 
