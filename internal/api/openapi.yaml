@@ -998,6 +998,7 @@ components:
         aborted: {type: boolean}
         accepted: {type: boolean}
         answered_at: {type: string, format: date-time}
+        awaited: {type: string, format: date-time}
         away: {type: boolean}
         base: {type: integer, format: int64}
         booted: {type: string, format: date-time}
