@@ -112,8 +112,8 @@ func (c *Controller) update(now time.Time, h *host, change inventory.ServiceChan
 			h.Wrote(row, t.ended)
 		}
 		// No heartbeat is seen while Nova waits for the host, so a reboot could pass unnoticed.
-		if t.cost() > actWithin && h.blip == nil {
-			h.blip = &outage{began: t.began, lastBeat: lastBeat}
+		if t.cost() > actWithin {
+			h.unwatched(t.began, lastBeat)
 		}
 	})
 }

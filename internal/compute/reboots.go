@@ -15,9 +15,12 @@ func (c *Controller) checkBlip(now time.Time, h *host) {
 		h.darkAt = now
 	}
 	switch {
+	case h.incident != nil && h.incident.Back:
+		// What the incident cannot have seen is asked when it has closed.
+		return
 	case h.incident != nil || h.outage != nil || h.inMaintenance():
 		h.blip = nil
-	case (h.Dark() || h.Overdue() && len(c.holds) == 0) && h.blip == nil && h.Heartbeat.Known:
+	case (h.Dark() || h.Overdue()) && h.blip == nil && h.Heartbeat.Known:
 		h.blip = &outage{began: h.Verdict.Quiet, lastBeat: h.Heartbeat.Row.UpdatedAt}
 	}
 	blip, t := h.blip, &h.asking
@@ -39,6 +42,13 @@ func (c *Controller) checkBlip(now time.Time, h *host) {
 			h.foundRebooted(blip)
 		}
 	})
+}
+
+// unwatched notes that a reboot since a time would not have been seen.
+func (h *host) unwatched(since, lastBeat time.Time) {
+	if h.blip == nil {
+		h.blip = &outage{began: since, lastBeat: lastBeat}
+	}
 }
 
 // cannotTell reports that asking a host for its uptime again would not help.

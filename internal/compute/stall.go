@@ -5,8 +5,14 @@ import "time"
 // noteStall asks the witnesses afresh after the loop has stood still, as on a hung disk:
 // a host that was dark before may be running guests by now.
 func (c *Controller) noteStall(now time.Time) {
-	if c.clock != nil || now.Sub(c.health.Load().ticked) <= actWithin {
+	ticked := c.health.Load().ticked
+	if c.clock != nil || now.Sub(ticked) <= actWithin {
 		return
+	}
+	if now.Sub(ticked) > hungAfter {
+		for _, h := range c.sorted {
+			h.unwatched(ticked, h.Heartbeat.Row.UpdatedAt)
+		}
 	}
 	c.awake = now
 	for _, t := range []*task{&c.polling, &c.probing} {

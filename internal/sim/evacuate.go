@@ -26,7 +26,6 @@ type rebuild struct {
 	record  *migration
 	claimed bool // the destination has taken it from its queue
 	lost    bool // and has died since
-	crashed bool // its guest had ended by itself
 }
 
 // live reports that the rebuild can go on with no process being started.
@@ -48,10 +47,13 @@ func (w *World) evacuate(s *server, e evacuation, by caller) error {
 		// Nova has lost its owner's start, or shows it too late.
 		s.wish = wishStopped
 	}
+	if s.state == Stopped && s.crashed && s.wish == wishRunning {
+		s.wish = wishNothing
+	}
 	s.deleteUndone = s.deleteUndone || s.task == taskDeleting
 	w.save(s, s.state, taskRebuilding)
 	w.newRecord(kindEvacuation, s, s.host, e.named)
-	r := &rebuild{evacuation: e, server: s, source: s.host, crashed: s.crashed, action: w.beginAction(s, "evacuate", by)}
+	r := &rebuild{evacuation: e, server: s, source: s.host, action: w.beginAction(s, "evacuate", by)}
 	s.moves, r.source.outbound = append(s.moves, r), append(r.source.outbound, r)
 	w.toConductor(r.source, func() bool { return w.conduct(r) })
 	return nil
@@ -163,7 +165,6 @@ func (w *World) endSpawn(r *rebuild, ok bool) {
 		}
 		if r.stop {
 			w.finishStop(s, h, r.action)
-			s.crashed = r.crashed
 		}
 		s.setHost(h)
 		s.updated = w.now

@@ -175,6 +175,9 @@ func (w *World) wakeHanging() {
 func (w *World) Isolate(isolated bool) {
 	defer w.enter()()
 	w.isolated = isolated
+	for _, h := range w.hosts {
+		h.reconnected = w.now
+	}
 	w.log(nil, pick(isolated, "isolated", "reconnected"), "")
 }
 

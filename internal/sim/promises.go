@@ -171,7 +171,7 @@ func (w *World) noteSilence(h *host) {
 // passesForDead reports that no controller could tell a living host from a dead one: the host
 // itself has long been silent to every witness, or has spoken too lately to be heard.
 func (w *World) passesForDead(h *host) bool {
-	const leastSilence, probeRound, slowPoll = 15 * time.Second, 1500 * time.Millisecond, 6 * time.Second
+	const leastSilence = 15 * time.Second
 	since := w.now.Sub(h.silenceChanged)
 	switch {
 	case h.silent:
@@ -184,9 +184,14 @@ func (w *World) passesForDead(h *host) bool {
 }
 
 // heardOf reports that a witness can tell the controller that a host lives.
-func (w *World) heardOf(h *host) bool { return h.alive() && w.probed && !h.cut && !w.isolated }
+func (w *World) heardOf(h *host) bool {
+	return h.alive() && w.probed && !h.cut && !w.isolated && w.now.Sub(h.reconnected) > probeRound
+}
 
 const (
+	// A change shows to probes within probeRound, and in Nova's service list within slowPoll.
+	probeRound = 1500 * time.Millisecond
+	slowPoll   = 6 * time.Second
 	// vitalLapse is how long a host that has its vital network back may still be fenced for its loss.
 	vitalLapse = 5 * time.Second
 	// surveyAge is how old a controller's knowledge of a silent host's servers and power may be.
@@ -232,7 +237,6 @@ func (w *World) checkPowerOn(h *host) {
 
 // raced reports that somebody's act came too late for a request to take it into account. Nova has no conditional write.
 func (c caller) raced(act time.Time) bool {
-	const slowPoll = 5 * time.Second
 	return c.sent.Sub(act) < slowPoll
 }
 

@@ -112,6 +112,8 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 		default:
 			e.settle(m, Left, reason.New(codeStillRunning, "it runs on its host, which has returned"))
 		}
+	case nudged && e.Now.Before(t.NotBefore):
+		// The request may still arrive, and undo a stop that came since.
 	case s.State != inventory.Active && s.State != inventory.Stopped && s.State != inventory.Error:
 		e.settle(m, Left, reason.New("state", "it is %s", s.State))
 	case OwnerStopped(actions) && s.State != inventory.Active:
@@ -122,7 +124,6 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 	case !nudged && !t.Booted.IsZero() && !LostToBoot(actions, t.Booted):
 		m.WasRunning = false
 		e.settle(m, Left, reason.New("stopped", "it went down on its own, not with its host"))
-	case nudged && e.Now.Before(t.NotBefore):
 	case nudged && t.Nudges >= maxNudges:
 		e.settle(m, Failed, reason.New("restart-failed", "it is %s after %d tries to restart it: %s", s.State, maxNudges, m.Reason.Text).
 			Fix("read its fault with `openstack server show SERVER`, then hard reboot it"))

@@ -44,8 +44,9 @@ func (r *run) checkExplained() {
 		atWork := host.State != compute.Healthy && host.State != compute.Disabled && !host.Why.IsZero()
 		stated := (m.Status == move.Left || m.Status == move.Failed) && m.Reason.Code != "still-running"
 		stated = stated || slices.ContainsFunc(status.Jobs, func(j maintenance.Job) bool { return j.Kind == maintenance.Release })
-		// A reboot that this daemon did not see shows only when Nova finds the guest gone.
-		unseen := down[name].since.Before(r.daemon().started) && s.State == sim.Active && m.Status == ""
+		// A reboot that no witness saw shows only when Nova finds the guest gone.
+		h, _ := r.world.Host(s.Host)
+		unseen := h.Agent && s.State == sim.Active
 		switch o := down[name]; {
 		case unseen || !answered || len(status.Holds) > 0 || atWork || stated || r.forgot:
 			o.unexplained = time.Time{}
