@@ -47,7 +47,7 @@ func (w *World) evacuate(s *server, e evacuation, by caller) error {
 		// Nova has lost its owner's start, or shows it too late.
 		s.wish = wishStopped
 	}
-	if s.state == Stopped && s.crashed && s.wish == wishRunning {
+	if s.crashed && (s.state == Stopped || s.task == taskPoweringOff) && s.wish == wishRunning {
 		s.wish = wishNothing
 	}
 	s.deleteUndone = s.deleteUndone || s.task == taskDeleting
