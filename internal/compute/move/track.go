@@ -63,7 +63,8 @@ func (e Env) newMove(s inventory.Server, sv *Survey, notBefore time.Time) Move {
 	}
 	// A failed evacuation leaves ERROR, and may have cleared the power state.
 	records := sv.Records[s.ID]
-	tried := len(records) > 0 && !records[0].Landed() && s.Power != inventory.GuestShutdown
+	// So does a stale request that an earlier destination finds in its queue, though the guest runs on here.
+	tried := (len(records) > 0 && !records[0].Landed() || rebuilding(s)) && s.Power != inventory.GuestShutdown
 	m.WasRunning = s.State == inventory.Active || s.State == inventory.Error && (s.Power == inventory.GuestRunning || tried)
 	if notBefore.After(e.Now) {
 		m.Tracking.NotBefore = notBefore
