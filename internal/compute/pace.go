@@ -37,7 +37,7 @@ func (c *Controller) surveyPause(now time.Time, h *host) (pause time.Duration, w
 		return downSurveyEvery, true
 	case inc == nil || work == recovery.Rest:
 		return 0, false
-	case h.survey == nil, inc.Proof != nil && !h.surveyedSince(when.Later(inc.Proof.At, h.forcedAt)), work == recovery.Restart && !h.surveyedBack,
+	case h.survey == nil, inc.Relapses > 0 && !h.surveyedSince(inc.SilentAt), inc.Proof != nil && !h.surveyedSince(when.Later(inc.Proof.At, h.forcedAt)), work == recovery.Restart && !h.surveyedBack,
 		inc.Spare.Open() && inc.Spare.State == recovery.SpareEnabled && !h.surveyedSince(inc.Spare.Since):
 		return 0, true
 	case move.Count(inc.Servers, move.Move.Unfinished) == 0 && inc.Phase == recovery.Rejoining && !inc.Spare.Open():

@@ -23,7 +23,7 @@ func (w *World) coldMigrate(s *server, dest string, by caller) error {
 	}
 	if by.actor == controller {
 		s.asked.ColdMigrations++
-		w.checkInterruption(s, "cold-migrated")
+		w.checkInterruption(s, by, "cold-migrated")
 	}
 	w.beginTransfer(&transfer{kind: kindCold, server: s, named: named}, taskResizePrep, "migrate", by, func(t *transfer) {
 		t.record.status = statusClaimed

@@ -119,7 +119,7 @@ func (w *World) hardReboot(s *server, by caller) error {
 		return err
 	}
 	if by.actor == controller {
-		w.checkInterruption(s, "rebooted")
+		w.checkInterruption(s, by, "rebooted")
 	}
 	w.noteStart(s, by)
 	w.order(s, by, "reboot", taskRebooting, func(s *server, h *host, a *action) {

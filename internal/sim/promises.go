@@ -292,13 +292,13 @@ func (w *World) noteStop(s *server, by caller) {
 	s.asked.Stops++
 	// Nova boots what it rebuilds, so the controller has to stop what is to stay down.
 	if !s.staysDown() || !s.revived {
-		w.checkInterruption(s, "stopped")
+		w.checkInterruption(s, by, "stopped")
 		s.parked = s.runs() || w.forcedStops && s.staysDown()
 	}
 }
 
-func (w *World) checkInterruption(s *server, how string) {
-	if (s.wish == wishRunning || s.wish == wishPaused) && s.runs() && !w.forcedStops {
+func (w *World) checkInterruption(s *server, by caller, how string) {
+	if !by.raced(s.wishedAt) && (s.wish == wishRunning || s.wish == wishPaused) && s.runs() && !w.forcedStops {
 		w.violate(3, s.host, "%s is %s while it runs, and nobody asked for that", s.spec.Name, how)
 	}
 }

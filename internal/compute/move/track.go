@@ -117,6 +117,10 @@ func (e Env) arrive(m *Move, s inventory.Server, sv *Survey) {
 	}
 	m.Dest, t.ClaimedAt = s.Host, cmp.Or(t.ClaimedAt, sv.At)
 	ours := (m.Status == Moving || m.Status == Stopping) && !t.ReadAt.IsZero()
+	if actions := sv.Actions[m.ServerID]; startedSince(actions, t.ReadAt) && !OwnerStopped(actions) {
+		// Its owner has had the last word.
+		ours = false
+	}
 	switch {
 	case s.Host == "":
 		m.set(e.Now, Moved, reason.New("shelved", "it is %s and has no host", s.State))
