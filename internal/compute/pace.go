@@ -41,7 +41,8 @@ func (c *Controller) surveyPause(now time.Time, h *host) (pause time.Duration, w
 		inc.Spare.Open() && inc.Spare.State == recovery.SpareEnabled && !h.surveyedSince(inc.Spare.Since):
 		return 0, true
 	case move.Count(inc.Servers, move.Move.Unfinished) == 0 && inc.Phase == recovery.Rejoining && !inc.Spare.Open():
-		return 0, false
+		// One that was started while the host was briefly up must be found.
+		return downSurveyEvery, h.Verdict.State == detect.Failed
 	case work == recovery.Send && count(move.Queued) > 0 && (c.hasTurn(h) || count(move.Moving) > 0):
 		return 500 * time.Millisecond, true
 	case work == recovery.Restart, count(move.Moving)+count(move.Stopping) > 0:

@@ -102,12 +102,13 @@ func (c *Controller) decide(now time.Time) []change {
 			troubled = append(troubled, h)
 		}
 	}
+	env.Unread = unreadOn(troubled)
 	for _, h := range troubled {
 		for _, m := range h.moves() {
 			if env.Policy.TakesTurn(m, now) {
 				c.flying++
 			}
-			for _, name := range m.BoundFor() {
+			for _, name := range boundFor(env, m) {
 				if dest := c.hosts[name]; dest != nil {
 					dest.inbound++
 				}
@@ -135,6 +136,7 @@ func (c *Controller) decide(now time.Time) []change {
 		}
 		changes = append(changes, change{host: h, incident: h.decision.Incident})
 	}
+	noteUnread(changes)
 	known := destinationsOf{}
 	for i := range changes {
 		c.plan(env, changes, i, known)

@@ -147,7 +147,7 @@ func (w *World) runLive(t *transfer) {
 	w.step(t.source, w.migrateTime(s), func() {
 		switch d := s.domainOn(t.source); {
 		case t.over:
-		case fails || t.aborted || !t.current() || !t.dest.alive() || d == nil || !d.inMemory():
+		case fails || t.aborted || t.broken || !t.current() || !t.dest.alive() || d == nil || !d.inMemory():
 			w.rollBack(t, "")
 		default:
 			w.switchOver(t, d)
@@ -189,6 +189,7 @@ func (w *World) switchOver(t *transfer, d *domain) {
 // breakArrivals fails the live migrations that were copying to a host that lost its memory.
 func (w *World) breakArrivals(h *host) {
 	for _, t := range h.arriving {
+		t.broken = true
 		w.step(t.source, w.opt.StepTime, func() { w.rollBack(t, "") })
 	}
 	h.arriving = nil

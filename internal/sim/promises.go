@@ -247,7 +247,7 @@ func (w *World) noteServiceChange(h *host, c serviceChange, by caller) {
 		if c.disabled != nil {
 			// A spare, and a host that InstanceHA was recovering, are there for a controller to enable.
 			h.disabledByOther = *c.disabled && !controllers.MatchString(c.reason)
-			h.disabledAt, h.disabledAlive = w.now, !h.silent
+			h.disabledAt, h.disabledAlive = w.now, h.alive() && !h.cut
 		}
 		return
 	}

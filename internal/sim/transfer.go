@@ -30,6 +30,7 @@ type transfer struct {
 	events       []*actionEvent // those under way, which a failure ends
 	record       *migration
 	aborted      bool
+	broken       bool // its destination has lost what was copied
 	over         bool
 }
 

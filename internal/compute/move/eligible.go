@@ -36,6 +36,8 @@ type Env struct {
 	Tended func(serverID string) bool
 	// Override says how a group's policy stands.
 	Override func(groupID string) Override
+	// Unread holds, for a server, the hosts that would find an old request for it if they booted.
+	Unread map[string][]string
 	// Locked lists the hosts that would take servers but for our lock.
 	Locked []string
 	// CannotRelax says why no policy can be set aside.

@@ -243,7 +243,7 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		if m.Reason.Code == "queued" {
 			m.Reason = reason.New("late-requests", "a request sent before the records were lost could still reach Nova; waiting %s for that", p.Policy.LateRequests)
 		}
-	case !p.fenced(t.Undelivered, p.Now):
+	case !p.fenced(t.Undelivered, p.Now), !p.fenced(p.Unread[s.ID], p.Now):
 		m.Reason = reason.New("undelivered", "its last destination must be fenced again, or it could still carry out the old request")
 	case grouped && p.busy[group.ID]:
 		m.Reason = groupTurn(group)

@@ -62,6 +62,8 @@ type Incident struct {
 	ReleasedAt time.Time `json:"released_at,omitzero"`
 	// Back means that nova-compute has reported since SilentAt.
 	Back bool `json:"back,omitempty"`
+	// Unread lists the servers for which an old request to rebuild waits in the host's queue.
+	Unread []string `json:"unread,omitempty"`
 	// ForcedDown means that Nova's forced-down flag is ours to clear.
 	ForcedDown bool `json:"forced_down,omitempty"`
 	// Kdump means that the host's latest stop was a kernel crash, whose dump was let finish.

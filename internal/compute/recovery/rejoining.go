@@ -33,7 +33,7 @@ func decideRejoining(inc Incident, v View) Decision {
 	case !v.back(inc):
 		return awaitReturn(inc, v)
 	}
-	inc.Back, inc.KeepOff = true, false
+	inc.Back, inc.KeepOff, inc.Unread = true, false, nil
 	d := Decision{Incident: inc, Next: "wait", Work: Restart}
 	if inc.DryRun {
 		return Decision{Incident: inc.Close(v.Now, reason.New("dry-run", "dry run: the host is back, and nothing was done"))}
@@ -154,6 +154,8 @@ func awaitReturn(inc Incident, v View) Decision {
 	late := v.Now.Sub(inc.SilentAt) > bootTime && !booting
 	switch {
 	case !v.Host.Heartbeat.Known:
+		d.Why = verdict.Reason
+	case inc.Back && verdict.State == detect.Held:
 		d.Why = verdict.Reason
 	case inc.PowerOwed:
 		d.Why, d.PowerOn = v.powerOnFailed(inc), v.HasDevice && v.Power.State == fence.Off

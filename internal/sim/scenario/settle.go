@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// settleWithin outlasts a migration's timeout, the longest of Lifeboat's waits.
-	settleWithin = 45 * time.Minute
+	// settleWithin outlasts the longest of Lifeboat's waits: for a migration that is queued behind one that never ends.
+	settleWithin = 2 * time.Hour
 	settleStep   = 5 * time.Second
 )
 
