@@ -148,6 +148,9 @@ func (p *planner) fit(m Move, s inventory.Server) choice {
 	}
 	kept.Rule = placement.Group
 	kept.Why = reason.New(placement.NoRoom, "its %s group %s rules out every host with room", group.Policy, group.Name).Fix("free or add a host that the policy allows")
+	if i := slices.IndexFunc(p.Locked, func(host string) bool { return host != s.Host && kept.need.Group(host) }); i >= 0 {
+		kept.Why.Remedy += "; or run `lifeboat host release " + p.Locked[i] + "`, which is locked"
+	}
 	if m.To != "" {
 		kept.Why = reason.New(placement.NoRoom, "its %s group %s rules out %s", group.Policy, group.Name, m.To).Fix("choose a host that the policy allows")
 	}

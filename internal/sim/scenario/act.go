@@ -42,6 +42,9 @@ func (r *run) do(l *line) {
 	if act, ok := each[l.verb]; ok {
 		free := l.flag("may-fail")
 		for _, name := range l.rest() {
+			if l.verb == "restore" {
+				r.packets.set(name, false)
+			}
 			if err := act(name); !free {
 				l.note(err)
 			}
@@ -57,7 +60,10 @@ func (r *run) do(l *line) {
 	case "label":
 		w.LabelAggregate(l.word(), l.pairs("metadata"))
 	case "kdump":
-		r.packets.set(l.word(), health(l) == sim.Up)
+		h, _ := w.Host(l.word())
+		// Without that flag, the packets are a stranger's if the host lives.
+		genuine := !l.flag("if-panicked") || h.Broken && !h.Alive
+		r.packets.set(h.Name, health(l) == sim.Up && genuine)
 	case "heartbeats":
 		r.packets.set("", health(l) == sim.Up)
 	case "cut-network":

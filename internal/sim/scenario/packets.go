@@ -41,7 +41,7 @@ func (p *packets) Take() (taken []inventory.Packet) {
 		}
 	}
 	for _, h := range p.world.Hosts() {
-		if p.dumping[h.Name] = p.dumping[h.Name] && h.Powered && !h.Alive; p.dumping[h.Name] {
+		if p.dumping[h.Name] = p.dumping[h.Name] && h.Powered; p.dumping[h.Name] {
 			send(inventory.Packet{Host: h.Name, Kdump: true}, kdumpEvery)
 		} else if p.heartbeats && h.Alive {
 			send(inventory.Packet{Host: h.Name}, heartbeatEvery)

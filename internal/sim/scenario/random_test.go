@@ -146,7 +146,7 @@ func (t *teller) hostFails(at time.Duration) {
 		return
 	case special && t.with("kdump", "yes") != "":
 		t.at(at, "panic", t.struck)
-		t.at(at+3*time.Second, "kdump", t.struck, "up")
+		t.at(at+3*time.Second, "kdump", t.struck, "up if-panicked")
 		t.at(at+3*time.Second+t.spell(), "kdump", t.struck, "down")
 		return
 	}

@@ -105,7 +105,7 @@ func (r *run) follow(status compute.Status, incidents []recovery.Incident) {
 			_ = w.KillAgent(h.Name) // the host exists
 			do("restart nova-compute on "+h.Name, w.Restore(h.Name))
 		case code == "no-room":
-			r.addRoom(h)
+			r.addRoom(h, status)
 		case h.Broken && slices.Contains(resting, code) && r.restsTruly(h, row):
 			do("repair "+h.Name, w.Restore(h.Name))
 		}
@@ -117,8 +117,15 @@ func (r *run) follow(status compute.Status, incidents []recovery.Incident) {
 	}
 }
 
-// addRoom brings a new host beside one whose servers wait for room, and makes room on the rest, where a group may be.
-func (r *run) addRoom(beside sim.Host) {
+// addRoom brings a new host beside one whose servers wait for room, and opens the rest and makes room there, since a group may need one of them.
+func (r *run) addRoom(beside sim.Host, status compute.Status) {
+	for _, h := range r.world.Hosts() {
+		if row := row(status, h.Name); row.State == compute.Disabled && row.Lock != nil {
+			r.play(&line{text: "lifeboat release " + h.Name + " may-fail"})
+		} else if row.State == compute.Disabled && !h.ForcedDown {
+			r.check(r.world.Enable(h.Name))
+		}
+	}
 	name := "new-" + beside.Name
 	if r.world.AddHost(sim.HostSpec{Name: name, Zone: beside.Zone, Cell: beside.Cell, Pool: beside.Pool, Aggregates: beside.Aggregates}) == nil {
 		r.transcript.add("", "> add room, and host "+name, "", "")
