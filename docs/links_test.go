@@ -81,10 +81,7 @@ func TestRelativeLinksResolve(t *testing.T) {
 // The packages install these pages without the rest of the source.
 func TestLinksResolveInTheInstalledCopy(t *testing.T) {
 	for _, broken := range brokenLinks(t, os.DirFS(".")) {
-		// That page is for those who run the benchmarks, in a clone.
-		if !strings.HasPrefix(broken, "performance.md:") {
-			t.Errorf("%s is not installed; name the path without a link", broken)
-		}
+		t.Errorf("%s is not installed; name the path without a link", broken)
 	}
 }
 
