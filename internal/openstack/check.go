@@ -2,8 +2,6 @@ package openstack
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -46,10 +44,10 @@ func (c *Client) EncryptedServers(ctx context.Context) (map[string]bool, error) 
 		query: url.Values{"all_tenants": {"1"}, "status": {"in-use"}}}
 	// Each page has its own time, and is dropped once read: a large cloud has too many for list.
 	servers := map[string]bool{}
-	for seen := map[string]bool{}; ; {
+	err = follow(r, func() (string, error) {
 		volumes, next, err := page[[]volumeRow](ctx, c, r, "volumes")
-		if err != nil {
-			return nil, err
+		if err != nil || len(volumes) == 0 {
+			return "", err
 		}
 		for _, v := range volumes {
 			for _, a := range v.Attachments {
@@ -58,13 +56,10 @@ func (c *Client) EncryptedServers(ctx context.Context) (map[string]bool, error) 
 				}
 			}
 		}
-		if next == "" || len(volumes) == 0 {
-			return servers, nil
-		}
-		if seen[next] {
-			return nil, fmt.Errorf("cannot %s: %w", r.what, r.service.garbled(errors.New("its pages repeat")))
-		}
-		seen[next] = true
-		r.query.Set("marker", next)
+		return next, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return servers, nil
 }

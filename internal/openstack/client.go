@@ -193,31 +193,45 @@ func nextMarker(links []pageLink) (string, error) {
 	return "", nil
 }
 
+// follow calls read for each page of r. It returns the marker of the next page, or none to stop.
+func follow(r request, read func() (next string, err error)) error {
+	for seen := map[string]bool{}; ; {
+		next, err := read()
+		if err != nil || next == "" {
+			return err
+		}
+		if seen[next] {
+			return fmt.Errorf("cannot %s: %w", r.what, r.service.garbled(errors.New("its pages repeat")))
+		}
+		seen[next] = true
+		r.query.Set("marker", next)
+	}
+}
+
 // list follows a list's links to its end, or until enough says so of a page.
 // A limit in r applies to the first page only.
 func list[T any](ctx context.Context, c *Client, r request, key string, enough func([]T) bool) ([]T, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var all []T
-	seen := map[string]bool{}
-	for {
+	err := follow(r, func() (string, error) {
 		items, next, err := page[[]T](ctx, c, r, key)
-		if err != nil {
-			return nil, err
+		if err != nil || len(items) == 0 {
+			return "", err
 		}
-		if all == nil && len(items) > 0 {
+		if all == nil {
 			all = items
 		} else {
 			all = append(all, items...)
 		}
-		if next == "" || len(items) == 0 || (enough != nil && enough(items)) {
-			return all, nil
+		if next == "" || enough != nil && enough(items) {
+			return "", nil
 		}
-		if seen[next] {
-			return nil, fmt.Errorf("cannot %s: %w", r.what, r.service.garbled(errors.New("its pages repeat")))
-		}
-		seen[next] = true
-		r.query.Set("marker", next)
 		r.query.Del("limit")
+		return next, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	return all, nil
 }

@@ -34,30 +34,31 @@ func (c *Client) Images(ctx context.Context) ([]inventory.Image, error) {
 	for _, hidden := range []string{"false", "true"} {
 		r := request{what: "list images", service: glance, method: http.MethodGet, path: "/images",
 			query: url.Values{"limit": {"1000"}, "visibility": {"all"}, "os_hidden": {hidden}}}
-		for seen := map[string]bool{}; ; {
+		err := follow(r, func() (last string, _ error) {
 			var reply struct {
 				Images []imageRow `json:"images"`
 				Next   string     `json:"next"`
 			}
 			if err := c.do(ctx, r, &reply); err != nil {
-				return nil, err
+				return "", err
 			}
-			marker := ""
+			if reply.Images == nil {
+				return "", fmt.Errorf("cannot %s: %w", r.what, glance.garbled(errNoData))
+			}
 			for _, row := range reply.Images {
 				image, err := row.value(r)
 				if err != nil {
-					return nil, err
+					return "", err
 				}
-				images, marker = append(images, image), image.ID
+				images, last = append(images, image), image.ID
 			}
-			if reply.Images == nil || seen[marker] {
-				return nil, fmt.Errorf("cannot %s: %w", r.what, glance.garbled(errNoData))
+			if reply.Next == "" {
+				return "", nil
 			}
-			if reply.Next == "" || marker == "" {
-				break
-			}
-			seen[marker] = true
-			r.query.Set("marker", marker)
+			return last, nil
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
 	return images, nil
