@@ -60,6 +60,9 @@ var commands = []struct {
 	{line: "host drain HOST --no-wait --yes"},
 	{line: "jobs", times: repeats},
 	{line: "host drain HOST --cancel --yes"},
+	{line: "server move SERVER --yes"},
+	{line: "host drain HOST --yes"},
+	{line: "host maintain HOST --yes"},
 	{line: "host release HOST --yes"},
 }
 
