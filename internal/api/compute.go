@@ -15,7 +15,7 @@ type Compute interface {
 	Live() error
 	Ready() error
 	Status(ctx context.Context) (compute.Status, error)
-	Incidents(ctx context.Context) ([]recovery.Incident, error)
+	Incidents(ctx context.Context, past int) ([]recovery.Incident, error)
 	Pause(ctx context.Context, host string, d time.Duration, by string) (compute.Pause, error)
 	Resume(ctx context.Context, host, by string) error
 	Recover(ctx context.Context, host string, force bool, by string) (recovery.Incident, error)

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"strconv"
 
 	"lifeboat/internal/compute"
 	"lifeboat/internal/compute/groups"
@@ -15,9 +16,9 @@ func (c *Client) ComputeStatus(ctx context.Context) (compute.Status, error) {
 	return call[compute.Status](ctx, c, http.MethodGet, pathComputeStatus, answerWait, struct{}{})
 }
 
-// ComputeIncidents returns the hosts' incidents, newest first.
-func (c *Client) ComputeIncidents(ctx context.Context) ([]recovery.Incident, error) {
-	return call[[]recovery.Incident](ctx, c, http.MethodGet, pathComputeIncidents, answerWait, struct{}{})
+// computeIncidents returns the hosts' open incidents and the latest past closed ones, newest first.
+func (c *Client) computeIncidents(ctx context.Context, past int) ([]recovery.Incident, error) {
+	return call[[]recovery.Incident](ctx, c, http.MethodGet, pathComputeIncidents+"?limit="+strconv.Itoa(past), answerWait, struct{}{})
 }
 
 // Pause starts a pause.

@@ -19,7 +19,7 @@ type Maintenance interface {
 	PlanJob(ctx context.Context, r maintenance.Request) (maintenance.Plan, error)
 	StartJob(ctx context.Context, r maintenance.Request, by string) (maintenance.Job, error)
 	Job(ctx context.Context, name string) (maintenance.Job, error)
-	Jobs(ctx context.Context) ([]maintenance.Job, error)
+	Jobs(ctx context.Context, past int) ([]maintenance.Job, error)
 	CancelJob(ctx context.Context, name, by string) (maintenance.Job, error)
 	Groups(ctx context.Context) ([]groups.Report, error)
 	Group(ctx context.Context, name string) (groups.Report, error)
@@ -130,8 +130,8 @@ func (h handlers) jobs(ctx context.Context, limit string) ([]maintenance.Job, er
 	if err != nil {
 		return nil, err
 	}
-	all, err := h.compute.Jobs(ctx)
-	return each(latest(all, n, func(j maintenance.Job) time.Time { return j.Closed }), jobWithLists), err
+	all, err := h.compute.Jobs(ctx, n)
+	return each(all, jobWithLists), err
 }
 
 func (h handlers) cancelJob(ctx context.Context, r CancelRequest, by string) (maintenance.Job, error) {

@@ -18,7 +18,7 @@ func ComputeRoutes(c Compute, more ...Route) http.Handler {
 func (h handlers) routes() []Route {
 	return append([]Route{
 		get(pathComputeStatus, answerWait, h.status),
-		get(pathComputeIncidents, answerWait, h.incidents),
+		getWith(pathComputeIncidents, "limit", answerWait, h.incidents),
 		post(pathPause, answerWait, h.pause),
 		post(pathResume, answerWait, h.resume),
 		post(pathRecover, actionWait, h.recover),
@@ -36,8 +36,12 @@ func (h handlers) status(ctx context.Context) (compute.Status, error) {
 	return s, err
 }
 
-func (h handlers) incidents(ctx context.Context) ([]recovery.Incident, error) {
-	found, err := h.compute.Incidents(ctx)
+func (h handlers) incidents(ctx context.Context, limit string) ([]recovery.Incident, error) {
+	n, err := parseLimit(limit)
+	if err != nil {
+		return nil, err
+	}
+	found, err := h.compute.Incidents(ctx, n)
 	return each(found, withLists), err
 }
 

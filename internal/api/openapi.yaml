@@ -74,6 +74,12 @@ paths:
       operationId: get-compute-incidents
       summary: Hosts' incidents, newest first
       x-access: read
+      parameters:
+        - name: limit
+          in: query
+          description: List at most this many closed ones. Open ones are always listed
+          required: false
+          schema: {type: integer}
       responses:
         "200":
           description: OK
@@ -1112,6 +1118,7 @@ components:
         spare: {$ref: '#/components/schemas/recovery.Spare'}
         steps: {type: array, nullable: true, items: {$ref: '#/components/schemas/recovery.Step'}}
         steps_dropped: {type: integer, format: int64}
+        unread: {type: array, items: {type: string}}
     recovery.Order:
       type: object
       properties:

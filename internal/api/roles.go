@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"time"
 
 	"lifeboat/internal/audit"
 	"lifeboat/internal/compute/recovery"
@@ -117,7 +116,9 @@ func (r Roles) incidents(ctx context.Context, limit string) (Incidents, error) {
 	var all Incidents
 	var errs [3]error
 	if r.Compute != nil {
-		all.Compute, errs[0] = byHand(ctx, NewLocalClient(r.Compute).ComputeIncidents)
+		all.Compute, errs[0] = byHand(ctx, func(ctx context.Context) ([]recovery.Incident, error) {
+			return NewLocalClient(r.Compute).computeIncidents(ctx, n)
+		})
 	}
 	if r.Router != nil {
 		all.Router, errs[1] = r.Router.Incidents(ctx)
@@ -125,9 +126,20 @@ func (r Roles) incidents(ctx context.Context, limit string) (Incidents, error) {
 	if r.Provision != nil {
 		all.Provision, errs[2] = r.Provision.Incidents(ctx)
 	}
-	closed := func(i role.Incident) time.Time { return i.Closed }
-	all.Compute = latest(all.Compute, n, func(i recovery.Incident) time.Time { return i.Closed })
-	return Incidents{all.Compute, latest(all.Router, n, closed), latest(all.Provision, n, closed)}, errors.Join(errs[:]...)
+	return Incidents{list(all.Compute), latest(all.Router, n), latest(all.Provision, n)}, errors.Join(errs[:]...)
+}
+
+// latest keeps all that are open, and the first n that are closed.
+func latest(all []role.Incident, n int) []role.Incident {
+	kept := []role.Incident{}
+	for _, i := range all {
+		if open := i.Closed.IsZero(); open || n > 0 {
+			if kept = append(kept, i); !open {
+				n--
+			}
+		}
+	}
+	return kept
 }
 
 // NewLocalClient returns a client that calls routes in this process. Give its calls a context from WithCaller.

@@ -76,19 +76,6 @@ func parseLimit(text string) (int, error) {
 	return n, nil
 }
 
-// latest keeps all that are open, and the first n that are closed.
-func latest[T any](all []T, n int, closed func(T) time.Time) []T {
-	kept := []T{}
-	for _, item := range all {
-		if open := closed(item).IsZero(); open || n > 0 {
-			if kept = append(kept, item); !open {
-				n--
-			}
-		}
-	}
-	return kept
-}
-
 func command[In, Out any](wait time.Duration, f func(ctx context.Context, in In, by string) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		answer(w, r, wait, func(ctx context.Context) (out Out, err error) {

@@ -212,9 +212,9 @@ func (c *Controller) announceJob(old, j maintenance.Job) {
 	}
 }
 
-// Jobs returns the open jobs and the history, newest first.
-func (c *Controller) Jobs(ctx context.Context) ([]maintenance.Job, error) {
-	return newestFirst[maintenance.Job](ctx, c.store, kindJob, kindPastJob)
+// Jobs returns the open jobs and the latest past closed ones, newest first.
+func (c *Controller) Jobs(ctx context.Context, past int) ([]maintenance.Job, error) {
+	return newestFirst[maintenance.Job](ctx, c.store, kindJob, kindPastJob, past)
 }
 
 func jobCalled(j maintenance.Job, name string) bool {
@@ -246,7 +246,7 @@ func (c *Controller) Job(ctx context.Context, name string) (maintenance.Job, err
 	if err != nil || open.ID != "" {
 		return open, err
 	}
-	all, err := c.Jobs(ctx)
+	all, err := c.Jobs(ctx, AllPast)
 	if i := slices.IndexFunc(all, func(j maintenance.Job) bool { return jobCalled(j, name) }); i >= 0 {
 		return all[i], nil
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -85,13 +86,17 @@ func load[T any](ctx context.Context, s store.Store, kind string, f func(store.R
 	if err != nil {
 		return err
 	}
+	return decodeEach(records, f)
+}
+
+func decodeEach[T any](records []store.Record, f func(store.Record, T) error) error {
 	for _, r := range records {
 		var e envelope[T]
 		err := json.Unmarshal(r.Value, &e)
 		switch {
 		case e.Version > formatVersion:
 			return fmt.Errorf("record %s/%s has format %d, and this Lifeboat reads up to %d; run the newer Lifeboat that wrote it",
-				kind, r.Key, e.Version, formatVersion)
+				r.Kind, r.Key, e.Version, formatVersion)
 		case err != nil || e.Version < 1:
 			return damaged(r)
 		}
@@ -172,14 +177,26 @@ func archive(history []pastRecord, open string, closed store.Record) ([]store.Re
 	return writes, history
 }
 
-// newestFirst returns the open records and their history. Keys begin with the time.
-func newestFirst[T any](ctx context.Context, s store.Store, open, closed string) ([]T, error) {
+// AllPast asks for the whole of a history.
+const AllPast = math.MaxInt
+
+// newestFirst returns the open records and the latest past of their history, and decodes no more. Keys begin with the time.
+func newestFirst[T any](ctx context.Context, s store.Store, open, closed string, past int) ([]T, error) {
 	// Open ones are read first, so that one closing meanwhile is seen twice rather than not at all.
 	byKey := map[string]T{}
-	for _, kind := range []string{open, closed} {
-		if err := loadEach(ctx, s, kind, func(key string, value T) { byKey[key] = value }); err != nil {
-			return nil, err
-		}
+	keep := func(r store.Record, value T) error {
+		byKey[r.Key] = value
+		return nil
+	}
+	if err := load(ctx, s, open, keep); err != nil {
+		return nil, err
+	}
+	history, err := s.List(ctx, closed)
+	if err != nil {
+		return nil, err
+	}
+	if err := decodeEach(history[max(0, len(history)-past):], keep); err != nil {
+		return nil, err
 	}
 	all := make([]T, 0, len(byKey))
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(byKey))) {
@@ -198,9 +215,9 @@ func JobOf(r store.Record) (j maintenance.Job, isJob bool) {
 	return e.Data, err == nil
 }
 
-// Incidents returns the open incidents and the history, newest first.
-func (c *Controller) Incidents(ctx context.Context) ([]recovery.Incident, error) {
-	return newestFirst[recovery.Incident](ctx, c.store, kindIncident, kindHistory)
+// Incidents returns the open incidents and the latest past closed ones, newest first.
+func (c *Controller) Incidents(ctx context.Context, past int) ([]recovery.Incident, error) {
+	return newestFirst[recovery.Incident](ctx, c.store, kindIncident, kindHistory, past)
 }
 
 // Remembered returns the records of a controller that knows these, for a rehearsal to start from.

@@ -49,6 +49,21 @@ func TestHistoryIsBounded(t *testing.T) {
 	}
 }
 
+func TestAListingDecodesOnlyWhatIsAskedFor(t *testing.T) {
+	s := openStore(t)
+	err := s.Write(t.Context(), []store.Record{{Kind: kindHistory, Key: "0", Value: []byte("undecodable")}, encode(kindIncident, "1", "open"),
+		encode(kindHistory, "2", "old"), encode(kindHistory, "3", "new"), encode(kindIncident, "4", "closing"), encode(kindHistory, "4", "closed")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for past, want := range map[int]string{0: "closing open", 1: "closed open", 3: "closed new old open", AllPast: ""} {
+		got, err := newestFirst[string](t.Context(), s, kindIncident, kindHistory, past)
+		if strings.Join(got, " ") != want || (err == nil) == (want == "") {
+			t.Errorf("the latest %d are %q (%v), want %q", past, got, err, want)
+		}
+	}
+}
+
 func TestTimelineIsBounded(t *testing.T) {
 	now := time.Now()
 	first := recovery.Open(now, now, "c1", reason.New("first", ""))

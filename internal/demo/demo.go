@@ -87,7 +87,7 @@ func Run(ctx context.Context, audience Audience) (inc recovery.Incident, err err
 	if broken := slices.Concat(world.Violations(), world.Settled(), world.Stranded()); len(broken) > 0 {
 		return inc, fmt.Errorf("the simulator found broken promises or servers left down: %v", broken)
 	}
-	incidents, err := d.Compute().Incidents(ctx)
+	incidents, err := d.Compute().Incidents(ctx, compute.AllPast)
 	if err != nil {
 		return inc, err
 	}

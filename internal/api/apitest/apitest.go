@@ -83,7 +83,15 @@ func (c *Compute) Ready() error { return c.NotReady }
 
 func (c *Compute) Status(context.Context) (compute.Status, error) { return c.View, nil }
 
-func (c *Compute) Incidents(context.Context) ([]recovery.Incident, error) { return c.History, nil }
+func (c *Compute) Incidents(_ context.Context, past int) ([]recovery.Incident, error) {
+	return slices.DeleteFunc(slices.Clone(c.History), func(i recovery.Incident) bool {
+		if i.Closed.IsZero() {
+			return false
+		}
+		past--
+		return past < 0
+	}), nil
+}
 
 func (c *Compute) Pause(_ context.Context, host string, d time.Duration, by string) (compute.Pause, error) {
 	p := compute.Pause{Host: host, By: by, At: c.View.At}

@@ -75,7 +75,7 @@ func (c *Compute) Job(_ context.Context, name string) (maintenance.Job, error) {
 	return j, nil
 }
 
-func (c *Compute) Jobs(context.Context) ([]maintenance.Job, error) {
+func (c *Compute) Jobs(context.Context, int) ([]maintenance.Job, error) {
 	if j := c.job(); j.ID != "" {
 		return []maintenance.Job{j}, nil
 	}

@@ -55,7 +55,7 @@ func (r *run) opinion() (compute.Status, []recovery.Incident, bool) {
 	if err != nil {
 		return status, nil, false
 	}
-	incidents, err := r.daemon().Incidents(ctx)
+	incidents, err := r.daemon().Incidents(ctx, compute.AllPast)
 	return status, incidents, err == nil
 }
 

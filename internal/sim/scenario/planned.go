@@ -106,7 +106,7 @@ func (r *run) awaitJobs() error {
 }
 
 func (r *run) jobs() []maintenance.Job {
-	jobs, _ := r.daemon().Jobs(context.Background()) // the store in memory is always read
+	jobs, _ := r.daemon().Jobs(context.Background(), compute.AllPast) // the store in memory is always read
 	return jobs
 }
 
