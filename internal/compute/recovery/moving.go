@@ -98,7 +98,7 @@ func checkProof(inc Incident, v View) (d Decision, lapsed bool) {
 	switch {
 	case p.byKdump() && v.Host.Dumping():
 		return Decision{}, false
-	case p.byKdump() && !beat && v.Now.Sub(v.Started) < v.kdumpListen():
+	case p.byKdump() && !beat && v.ProofHeld.Before(v.Started) && v.Now.Sub(v.Started) < v.kdumpListen():
 		return wait(reason.New("listening", "waiting to hear the crash kernel again"))
 	case p.byKdump():
 		// The dump is over and the host is rebooting.
@@ -131,8 +131,13 @@ func (v View) kdumpListen() time.Duration { return max(v.Policy.KdumpWait, kdump
 
 // cameOn decides for a fenced host that is on again through no act of ours.
 func cameOn(inc Incident, v View) Decision {
+	stopped := when.Later(v.ProofHeld, inc.Proof.At)
+	if inc.Proof.byKdump() {
+		// That proof outlives the crash kernel, which may have ended just after its last packet.
+		stopped = v.Host.Packets.Kdump
+	}
 	// A host that came on at a time unknown may be running guests by now.
-	watched := v.Now.Sub(when.Later(v.ProofHeld, inc.Proof.At)) <= watchedWithin && !v.Host.Heartbeat.Last().After(inc.Proof.At)
+	watched := v.Now.Sub(stopped) <= watchedWithin && !v.Host.Heartbeat.Last().After(inc.Proof.At)
 	inc.Proof = nil
 	if watched && inFlight(inc)+queued(inc)+v.Inbound > 0 {
 		inc.Order = &Order{At: v.Now, Until: v.Now.Add(orderLasts)}
