@@ -61,6 +61,7 @@ type Controller struct {
 	polled  func(time.Duration, error)
 	clock   func() time.Time
 	started time.Time
+	blank   bool // the store knew no host, so it may have been lost
 
 	inbox   chan func()
 	done    chan struct{}
@@ -141,6 +142,7 @@ func New(ctx context.Context, o Options) (*Controller, error) {
 	if err := c.loadRecords(ctx); err != nil {
 		return nil, err
 	}
+	c.blank = len(c.hosts) == 0
 	return c, nil
 }
 

@@ -38,6 +38,8 @@ type Env struct {
 	Override func(groupID string) Override
 	// Unread holds, for a server, the hosts that would find an old request for it if they booted.
 	Unread map[string][]string
+	// LateUntil is how long a restart may still arrive that was sent before the records were lost.
+	LateUntil time.Time
 	// Locked lists the hosts that would take servers but for our lock.
 	Locked []string
 	// CannotRelax says why no policy can be set aside.

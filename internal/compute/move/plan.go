@@ -241,7 +241,7 @@ func (p *planner) plan(m *Move, s inventory.Server, sending bool) (Command, bool
 		m.Reason = p.behind
 	case p.Now.Before(t.NotBefore):
 		if m.Reason.Code == "queued" {
-			m.Reason = reason.New("late-requests", "a request sent before the records were lost could still reach Nova; waiting %s for that", p.Policy.LateRequests)
+			m.Reason = p.lateRequests()
 		}
 	case !p.fenced(t.Undelivered, p.Now), !p.fenced(p.Unread[s.ID], p.Now):
 		m.Reason = reason.New("undelivered", "its last destination must be fenced again, or it could still carry out the old request")

@@ -127,8 +127,11 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 	case nudged && t.Nudges >= maxNudges:
 		e.settle(m, Failed, reason.New("restart-failed", "it is %s after %d tries to restart it: %s", s.State, maxNudges, m.Reason.Text).
 			Fix("read its fault with `openstack server show SERVER`, then hard reboot it"))
+	case e.Now.Before(e.LateUntil):
+		m.set(e.Now, Restarting, e.lateRequests())
+		t.ReadAt, t.NotBefore = s.UpdatedAt, e.LateUntil
 	default:
-		if !nudged {
+		if !nudged || t.Nudges == 0 {
 			m.set(e.Now, Restarting, reason.New("restarting", "its host has returned, so it is restarted in place"))
 		}
 		t.ReadAt, t.Awaited = s.UpdatedAt, time.Time{}
@@ -138,6 +141,10 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 		return HardReboot
 	}
 	return ""
+}
+
+func (e Env) lateRequests() reason.Reason {
+	return reason.New("late-requests", "a request sent before the records were lost could still reach Nova; waiting %s for that", e.Policy.LateRequests)
 }
 
 // await waits, but not for ever, for what keeps a server from being restarted.
