@@ -156,7 +156,7 @@ func (c *Controller) ordered(now time.Time, h *host, by string) recovery.Inciden
 // commit records operators' changes. The next tick decides on them.
 func (c *Controller) commit(now time.Time, changes ...change) error {
 	if err := c.record(now, changes); err != nil {
-		return fmt.Errorf("nothing was done, because it could not be recorded: %w", err)
+		return unrecorded(err)
 	}
 	for _, ch := range changes {
 		ch.host.fencing.forgive()

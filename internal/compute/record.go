@@ -120,9 +120,15 @@ func (b *batch) apply() {
 	}
 }
 
+// unrecorded is for a write that failed. One that timed out may have landed, until the next undoes it.
+func unrecorded(err error) error {
+	return fmt.Errorf("nothing was done, because it could not be recorded: %w; if Lifeboat restarts or another replica takes over "+
+		"before the store works again, it may yet be carried out, so check `lifeboat status` then", err)
+}
+
 func (c *Controller) flush(b *batch) error {
 	if err := c.write(b.writes...); err != nil {
-		return fmt.Errorf("nothing was done, because it could not be recorded: %w", err)
+		return unrecorded(err)
 	}
 	b.apply()
 	return nil
