@@ -84,6 +84,7 @@ type host struct {
 	commanded                      bool // a fence device got a power command since the host last came on
 	cameOnEarly                    bool // with moves open or waiting, and no guest has run since
 	waived, orderedOff             bool
+	offsUnderWay                   int // off commands that are still in the network
 	silent                         bool
 	silenceChanged, reconnected    time.Time
 	changed                        time.Time // when somebody else last switched it on, or asked something of a server on it

@@ -88,10 +88,18 @@ func (d *device) Powered() bool {
 	return pick(d.kind == kindPDU, d.target.mains, d.target.powered)
 }
 
-func (d *device) judge(on bool) {
+// judge checks a command as it is sent. Call arrived when it has left the network.
+func (d *device) judge(on bool) (arrived func()) {
 	defer d.w.enter()()
 	d.judged = true
-	d.check(on)
+	if d.check(on); on {
+		return func() {}
+	}
+	d.target.offsUnderWay++
+	return func() {
+		defer d.w.enter()()
+		d.target.offsUnderWay--
+	}
 }
 
 func (d *device) check(on bool) {

@@ -224,6 +224,8 @@ func (w *World) checkPowerOff(h *host) {
 	case h.alive():
 		w.violate(2, h, "%s is powered off while it is alive", h.name())
 	case w.now.Sub(h.changed) < surveyAge:
+	case h.offsUnderWay > 0:
+		// An earlier command will hit it anyway, and only a finished fence ends in a power-on.
 	case !h.holdsGuests() && !awaited && (!w.movesStopped || len(h.servers) == 0) && !slices.ContainsFunc(h.servers, (*server).stranded):
 		w.violate(3, h, "%s is powered off with nothing to move", h.name())
 	}
@@ -276,7 +278,7 @@ func (w *World) noteStart(s *server, by caller) {
 	}
 	s.asked.Starts++
 	switch {
-	case by.raced(s.wishedAt):
+	case by.raced(s.wishedAt), w.lostStops && s.revived:
 	case s.wish == wishStopped || s.wish == wishPaused:
 		w.violate(4, s.host, "%s is started, though its owner stopped it", s.spec.Name)
 	case s.staysDown() && !parked:

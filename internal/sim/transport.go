@@ -146,8 +146,9 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: err}
 	}
 
+	arrived := func() {}
 	if d, ok := handler.(*device); ok && r.Method == http.MethodPost && strings.Contains(r.URL.Path, "/Actions/") {
-		d.judge(!bytes.Contains(body, []byte("Off")))
+		arrived = d.judge(!bytes.Contains(body, []byte("Off")))
 	}
 	late, _ := r.Context().Value(lateKey{}).(time.Duration)
 	served := r.Clone(context.WithValue(r.Context(), sentKey{}, t.w.opt.now()))
@@ -161,6 +162,7 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 			}
 		}()
 		t.w.sleep(late)
+		arrived()
 		recorder := httptest.NewRecorder()
 		handler.ServeHTTP(recorder, served)
 		answer <- recorder.Result()

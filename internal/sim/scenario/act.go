@@ -168,8 +168,9 @@ func (r *run) request(word string, l *line) (err error) {
 		err = c.Resume(ctx, l.word(), operator)
 	case "recover":
 		host := l.word()
-		if _, err = c.Recover(ctx, host, l.flag("force"), operator); err == nil {
-			err = r.world.OrderOff(host)
+		if _, err = c.Recover(ctx, host, l.flag("force"), operator); err == nil || c.ctx.Err() != nil {
+			// A daemon that died may have recorded the order.
+			err = errors.Join(err, r.world.OrderOff(host))
 		}
 	case "confirm-off":
 		host := l.word()
