@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"lifeboat/internal/compute/inventory"
 )
@@ -19,6 +20,7 @@ func healthyCloud(t *testing.T, c *cloud) {
 	before := c.provider(t, c.a).Free
 	first := c.boot(t, c.a, "", object{"metadata": object{"role": "db"}, "tags": []string{"evacuable"}})
 	c.rests(t, first, inventory.Active, c.a)
+	time.Sleep(time.Second) // Nova orders servers of the same second by their IDs
 	var second string
 	c.running(t, c.a, &second)
 

@@ -100,7 +100,7 @@ func TestEachCallEnds(t *testing.T) {
 		f, c := inMemory(t)
 		f.nova("/servers/", hang)
 		f.nova("/os-hypervisors/detail", func(w http.ResponseWriter, r *http.Request) {
-			time.Sleep(time.Second)
+			time.Sleep(700 * time.Millisecond) // so that no page ends just at the deadline
 			ok(`{"hypervisors": [{}], "hypervisors_links": [{"rel": "next", "href": "?marker=x`+r.FormValue("marker")+`"}]}`)(w, r)
 		})
 		began := time.Now()
