@@ -132,7 +132,7 @@ func (c *Controller) decide(now time.Time) []change {
 		}
 		h.surveyedBack = h.surveyedBack && h.decision.Work == recovery.Restart
 		if h.decision.ProofHolds {
-			h.proofHeld = now
+			h.proofHeld = h.decision.StoppedAt
 		}
 		changes = append(changes, change{host: h, incident: h.decision.Incident})
 	}

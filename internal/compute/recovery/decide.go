@@ -25,7 +25,7 @@ type View struct {
 	HasDevice bool
 	// Power is the reading of the level that proved the fence, or else of the first.
 	Power detect.Power
-	// ProofHeld is when this process last saw the proof hold.
+	// ProofHeld is the latest StoppedAt that this process has seen.
 	ProofHeld time.Time
 	// ForcedAt is since when Nova is known to have the host forced down.
 	ForcedAt time.Time
@@ -82,6 +82,8 @@ type Decision struct {
 	WantsRow bool
 	// ProofHolds means that the host is known, just now, to be stopped.
 	ProofHolds bool
+	// StoppedAt is when the evidence for that was given, which a proof outlives by some seconds.
+	StoppedAt time.Time
 }
 
 // surveyFreshFor is how old a list of servers may be when it justifies a power-off.
@@ -104,7 +106,7 @@ func Decide(inc Incident, v View) Decision {
 	guard := d.Fence && !v.DryRun && d.Incident.Order != nil && d.Incident.Order.By == "" && inFlight(inc) > 0
 	if acts && !v.Frozen.IsZero() && !guard {
 		// The incident stays as it was: what it would have recorded has not happened.
-		d = Decision{Incident: inc, Next: d.Next, Why: v.Frozen, Work: Estimate, ProofHolds: inc.Proof != nil && d.ProofHolds}
+		d = Decision{Incident: inc, Next: d.Next, Why: v.Frozen, Work: Estimate, ProofHolds: inc.Proof != nil && d.ProofHolds, StoppedAt: d.StoppedAt}
 		if v.DryRun {
 			d.Why.Text = "dry run: would " + d.Next + " now (servers: " + inc.Outcome() + ")"
 		}

@@ -26,7 +26,7 @@ func decideFenced(inc Incident, v View) Decision {
 		return d
 	}
 	flags := v.Host.Heartbeat.Row.Flags
-	d := Decision{Incident: inc, Next: "evacuate", Why: last(inc), Work: Estimate, ProofHolds: true}
+	d := Decision{Incident: inc, Next: "evacuate", Why: last(inc), Work: Estimate, ProofHolds: true, StoppedAt: v.evidence(inc.Proof)}
 	if !v.Host.Heartbeat.Known {
 		d.Next, d.Why = "wait", v.Host.Verdict.Reason
 		return d
@@ -65,6 +65,17 @@ func decideFenced(inc Incident, v View) Decision {
 		return enter(inc, v, Moved, reason.New("moved", "nothing more can move (servers: %s)", inc.Outcome()))
 	}
 	return d
+}
+
+// evidence returns when the witness behind a proof that holds last spoke.
+func (v View) evidence(p *Proof) time.Time {
+	switch {
+	case p.byKdump():
+		return v.Host.Packets.Kdump
+	case p.ByDevice():
+		return v.Power.Asked
+	}
+	return v.Now
 }
 
 // downBy returns when the host had died, or an operator had said that it should.
@@ -131,10 +142,9 @@ func (v View) kdumpListen() time.Duration { return max(v.Policy.KdumpWait, kdump
 
 // cameOn decides for a fenced host that is on again through no act of ours.
 func cameOn(inc Incident, v View) Decision {
-	stopped := when.Later(v.ProofHeld, inc.Proof.At)
-	if inc.Proof.byKdump() {
-		// That proof outlives the crash kernel, which may have ended just after its last packet.
-		stopped = v.Host.Packets.Kdump
+	stopped := v.ProofHeld
+	if !inc.Proof.byKdump() { // which is believed some time after its packet
+		stopped = when.Later(stopped, inc.Proof.At)
 	}
 	// A host that came on at a time unknown may be running guests by now.
 	watched := v.Now.Sub(stopped) <= watchedWithin && !v.Host.Heartbeat.Last().After(inc.Proof.At)
