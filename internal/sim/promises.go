@@ -232,7 +232,11 @@ func (w *World) checkPowerOff(h *host) {
 }
 
 func (w *World) checkPowerOn(h *host) {
-	if i := slices.IndexFunc(h.outbound, func(r *rebuild) bool { return r.live() && r.server.state != Deleted }); i >= 0 && !h.powered && !h.waived {
+	// An old request for a server that has since landed on a third host moves nothing.
+	moving := func(r *rebuild) bool {
+		return r.live() && r.server.state != Deleted && (r.server.host == h || r.server.host == r.dest)
+	}
+	if i := slices.IndexFunc(h.outbound, moving); i >= 0 && !h.powered && !h.waived {
 		w.violate(3, h, "%s is powered on while %s is still moving from it", h.name(), h.outbound[i].server.spec.Name)
 	}
 }
