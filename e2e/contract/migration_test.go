@@ -21,6 +21,12 @@ func (c *cloud) migrated(t *testing.T, id, source, status string) (newest invent
 		}
 		return newest.Status
 	}, status)
+	rows := decode[struct {
+		Migrations []struct {
+			UserID string `json:"user_id"`
+		}
+	}](t, c.admin.get(t, "/os-migrations?instance_uuid="+id)).Migrations
+	equal(t, "it names its user, who is not foreign", []bool{rows[0].UserID != "", newest.Foreign}, []bool{true, false})
 	return newest
 }
 

@@ -50,7 +50,7 @@ func newFake() *fake {
 		w.Header().Set("X-Subject-Token", fmt.Sprint("token-", n))
 		w.WriteHeader(http.StatusCreated)
 		// Keystone's clock is decades from ours.
-		fmt.Fprintf(w, `{"token": {"issued_at": "1980-01-01T00:00:00.000000Z", "expires_at": "1980-01-01T01:00:00.000000Z", "catalog": [
+		fmt.Fprintf(w, `{"token": {"user": {"id": "us"}, "issued_at": "1980-01-01T00:00:00.000000Z", "expires_at": "1980-01-01T01:00:00.000000Z", "catalog": [
 			{"type": "compute", "endpoints": [
 				{"interface": "internal", "region": "one", "url": "%[1]s/wrong"},
 				{"interface": "public", "region": "one", "url": "%[1]s%[2]s"}]},

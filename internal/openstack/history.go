@@ -86,6 +86,7 @@ func (c *Client) Cause(ctx context.Context, serverID, requestID string) (string,
 type migrationRow struct {
 	ID       int64     `json:"id"`
 	ServerID string    `json:"instance_uuid"`
+	UserID   string    `json:"user_id"`
 	Type     string    `json:"migration_type"`
 	Dest     string    `json:"dest_compute"`
 	Status   string    `json:"status"`

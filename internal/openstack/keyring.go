@@ -32,7 +32,7 @@ const (
 
 // token is one login. Its times are on our clock, which may differ from Keystone's.
 type token struct {
-	id              string
+	id, userID      string
 	catalog         []tokens.CatalogEntry
 	renewAt, expiry time.Time
 }
@@ -152,6 +152,7 @@ func (k *keyring) logIn(ctx context.Context, timeout time.Duration) (*token, err
 		IssuedAt  timestamp             `json:"issued_at"`
 		ExpiresAt timestamp             `json:"expires_at"`
 		Catalog   []tokens.CatalogEntry `json:"catalog"`
+		User      struct{ ID string }   `json:"user"`
 	}
 	if err := result.ExtractInto(&reply); err != nil {
 		return nil, keystone.garbled(err)
@@ -164,7 +165,7 @@ func (k *keyring) logIn(ctx context.Context, timeout time.Duration) (*token, err
 		reply.IssuedAt.Time = asked
 	}
 	life := reply.ExpiresAt.Sub(reply.IssuedAt.Time)
-	return &token{id: id, catalog: reply.Catalog, renewAt: asked.Add(life * 3 / 4), expiry: asked.Add(life)}, nil
+	return &token{id: id, userID: reply.User.ID, catalog: reply.Catalog, renewAt: asked.Add(life * 3 / 4), expiry: asked.Add(life)}, nil
 }
 
 func (k *keyring) explain(err error) error {

@@ -58,8 +58,19 @@ func (c *Client) AbortMigration(ctx context.Context, id string, migration int64)
 func (c *Client) Migrations(ctx context.Context, source string, after int64) ([]inventory.Migration, error) {
 	// Nova's filter takes only one type.
 	rows, err := c.records(ctx, "list migrations", url.Values{"source_compute": {source}}, after)
+	if err != nil {
+		return nil, err
+	}
+	tok, err := c.keys.token(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
 	rows = slices.DeleteFunc(rows, func(r migrationRow) bool { return r.Type != typeLive && r.Type != typeCold })
-	return convert(rows, migrationRow.value), err
+	return convert(rows, func(r migrationRow) inventory.Migration {
+		m := r.value()
+		m.Foreign = r.UserID != "" && r.UserID != tok.userID
+		return m
+	}), nil
 }
 
 // judgeLiveMigrations corrects Failed from the records. Nova flags an action

@@ -30,14 +30,14 @@ func TestMigrationWritesAreSentOnce(t *testing.T) {
 	})
 }
 
-func TestMigrationsLeaveOutOtherTypes(t *testing.T) {
+func TestMigrationsLeaveOutOtherTypesAndMarkOtherUsers(t *testing.T) {
 	f, c := onWire(t)
 	f.nova("/os-migrations", pages("migrations",
 		`{"id": 5, "migration_type": "evacuation"}, {"id": 4, "migration_type": "resize"}`,
-		`{"id": 3, "migration_type": "migration"}, {"id": 2, "migration_type": "live-migration"}, {"id": 1, "migration_type": "migration"}`))
+		`{"id": 3, "migration_type": "migration", "user_id": "them"}, {"id": 2, "migration_type": "live-migration", "user_id": "us"}, {"id": 1, "migration_type": "migration"}`))
 	got, err := c.Migrations(t.Context(), "h", 1)
 	must(t, err)
-	equal(t, got, []inventory.Migration{{ID: 3}, {ID: 2}})
+	equal(t, got, []inventory.Migration{{ID: 3, Foreign: true}, {ID: 2}})
 }
 
 func TestListingsOfServersCheckEachRow(t *testing.T) {

@@ -58,7 +58,7 @@ func (w *World) listMigrations(r *request) (reply, error) {
 				"source_compute": m.source.name(), "source_node": m.source.node(),
 				"dest_compute": orNull(m.dest.name()), "dest_node": orNull(pick(m.claimed, m.dest.node(), "")),
 				"created_at": w.stamp(m.created), "updated_at": w.stamp(m.updated),
-				"user_id": uuid("user", Username), "project_id": uuid("project", Project),
+				"user_id": uuid("user", pick(m.by == operator, "operator", m.by.user())), "project_id": uuid("project", Project),
 			}
 		})
 }

@@ -142,6 +142,7 @@ type Migration struct {
 	ServerID string
 	Dest     string // set once the server is scheduled or claimed there, or at once if an evacuation names it
 	Status   string // such as accepted, pre-migrating, running, done, completed, error or failed
+	Foreign  bool   // another user asked for it; known only for live and cold migrations
 }
 
 // Open reports that Nova has not ended the migration.

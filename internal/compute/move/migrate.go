@@ -55,7 +55,7 @@ func Runs(s inventory.Server) bool {
 
 func (e Env) trackMigration(m *Move, sv *Survey) {
 	s, read := sv.Servers[m.ServerID]
-	if records := sv.records(*m); m.Status == Moving && len(records) > 0 {
+	if records := sv.records(*m); m.Status == Moving && len(records) > 0 && !records[0].Foreign {
 		t, r := &m.Tracking, records[0]
 		if t.Record, t.Accepted = r.ID, true; r.Dest != "" {
 			m.Dest, t.ClaimedAt = r.Dest, cmp.Or(t.ClaimedAt, sv.At)
@@ -148,13 +148,19 @@ func (e Env) classifyMigration(m *Move, s inventory.Server) {
 	}
 }
 
+// unconfirmed reports that our own cold migration of a server waits for its confirmation.
+func (sv *Survey) unconfirmed(m Move, s inventory.Server) bool {
+	records := sv.records(m)
+	return m.Method == ColdMigrate && s.State == inventory.Resized && m.Tracking.Accepted && (len(records) == 0 || !records[0].Foreign)
+}
+
 // abortWait is how long Nova gets to end a migration after its timeout.
 const abortWait = 5 * time.Minute
 
 func (e Env) followMigration(m *Move, s inventory.Server, sv *Survey) {
 	t := &m.Tracking
 	records := sv.records(*m)
-	unconfirmed := s.State == inventory.Resized && m.Method == ColdMigrate && t.Accepted
+	unconfirmed := sv.unconfirmed(*m, s)
 	switch under := unconfirmed || hasPrefix(s.Task, "migrating", "resize"); {
 	case under && e.Now.Sub(t.SentAt) > e.Policy.Timeout+abortWait && (!unconfirmed || t.Nudges >= maxNudges):
 		e.settle(m, Failed, reason.New("stuck", "Nova has not ended its migration after %s", e.Policy.Timeout+abortWait).

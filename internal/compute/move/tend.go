@@ -74,7 +74,7 @@ func (e Env) tend(m *Move, s inventory.Server, sv *Survey) Verb {
 	case m.Status == Restarting:
 		return e.resume(m, s, sv)
 	case m.Status != Moving || e.Now.Before(t.NotBefore):
-	case m.Method == ColdMigrate && s.State == inventory.Resized && s.Task == "" && t.Accepted:
+	case sv.unconfirmed(*m, s) && s.Task == "":
 		return Confirm
 	case m.Method == LiveMigrate && s.Task != "" && t.Record > 0 && (late || e.Job.Cancelled && !sv.unscheduled(*m)):
 		t.Aborted, m.Reason = true, reason.New("aborting", "its migration is being aborted")
