@@ -27,6 +27,9 @@ func decideUnfenced(inc Incident, v View) Decision {
 	switch {
 	case inc.Order != nil && inc.Order.By != "" && !inc.Order.Force && !v.Host.Dark():
 		return wait(reason.New("listening", "waiting to see that the host is still silent"))
+	case inc.Order != nil && inc.Order.By == "" && inFlight(inc)+v.Inbound == 0 && !v.surveyFresh():
+		// Its boot harms no move, and what was queued may no longer need one.
+		return wait(reason.New("listing", "reading the host's servers"))
 	case inc.Order != nil:
 		return fenceNow(inc, v)
 	case v.back(inc):
@@ -73,7 +76,7 @@ func (v View) orderStands(inc Incident) bool {
 		// Once nova-compute has started, the harm is done and guests may run. It may have if the
 		// kernel has been up for a while, unless that is the crash kernel, or if nobody watched.
 		up := v.Host.Heartbeat.Last().After(o.At) || !inc.Kdump && v.Host.Life().Sub(o.At) > agentStarts
-		return !up && (v.Started.Before(o.At) || v.Now.Sub(o.At) <= watchedWithin)
+		return !up && v.helpsAServer(inc) && (v.Started.Before(o.At) || v.Now.Sub(o.At) <= watchedWithin)
 	case !o.Force:
 		return !v.Host.Life().After(o.At) && !v.Host.Heartbeat.Last().After(o.At)
 	}
@@ -85,13 +88,17 @@ func (v View) orderStands(inc Incident) bool {
 // already loses nothing, and its servers can at least be restarted in place,
 // unless an admin has taken it out and may have switched it off on purpose.
 func (v View) worthFencing(inc Incident) bool {
-	if v.Inbound > 0 || inFlight(inc) > 0 || move.Count(inc.Servers, move.Move.Movable) > 0 {
+	if v.helpsAServer(inc) {
 		return true
 	}
 	if !v.Host.Verdict.Off {
 		return false
 	}
 	return inc.Phase == Fencing || !inc.Adopted.IsZero() || !v.Host.Parked && Matters(inc.Servers, 0)
+}
+
+func (v View) helpsAServer(inc Incident) bool {
+	return v.Inbound > 0 || inFlight(inc) > 0 || move.Count(inc.Servers, move.Move.Movable) > 0
 }
 
 func fenceNow(inc Incident, v View) Decision {
