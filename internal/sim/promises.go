@@ -54,6 +54,17 @@ func (w *World) Stranded() []string {
 	return names
 }
 
+// StartedAtUnwatchedBoot reports that a server's owner started it just before its host booted, earlier than watchedFrom.
+// An uptime is too coarse to tell that from a start just after the boot, and a power-off from inside.
+func (w *World) StartedAtUnwatchedBoot(name string, watchedFrom time.Time) (was bool) {
+	const coarse = 150 * time.Second
+	_ = w.onServer(name, func(s *server) error {
+		was = s.host != nil && s.host.bootedAt.Before(watchedFrom) && s.host.bootedAt.After(s.wishedAt) && s.host.bootedAt.Sub(s.wishedAt) < coarse && !s.wishedAt.IsZero()
+		return nil
+	})
+	return was
+}
+
 func (s *server) stranded() bool { return s.wish == wishRunning && !s.runs() }
 
 func (s *server) staysDown() bool {
@@ -304,7 +315,7 @@ func (w *World) noteStop(s *server, by caller) {
 }
 
 func (w *World) checkInterruption(s *server, by caller, how string) {
-	if !by.raced(s.wishedAt) && (s.wish == wishRunning || s.wish == wishPaused) && s.runs() && !w.forcedStops {
+	if !by.raced(s.wishedAt) && (s.wish == wishRunning || s.wish == wishPaused && !s.revived) && s.runs() && !w.forcedStops {
 		w.violate(3, s.host, "%s is %s while it runs, and nobody asked for that", s.spec.Name, how)
 	}
 }

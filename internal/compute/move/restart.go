@@ -123,7 +123,8 @@ func (e Env) restart(m *Move, s inventory.Server, sv *Survey) Verb {
 		e.settle(m, Left, reason.New("stopped", "it was stopped before its host failed"))
 	case !nudged && !t.Booted.IsZero() && !LostToBoot(actions, t.Booted):
 		m.WasRunning = false
-		e.settle(m, Left, reason.New("stopped", "it went down on its own, not with its host"))
+		e.settle(m, Left, reason.New("stopped", "it may have run since its host booted, and been powered off from inside").
+			Fix("if it should run, run `openstack server start SERVER`"))
 	case nudged && t.Nudges >= maxNudges:
 		e.settle(m, Failed, reason.New("restart-failed", "it is %s after %d tries to restart it: %s", s.State, maxNudges, m.Reason.Text).
 			Fix("read its fault with `openstack server show SERVER`, then hard reboot it"))

@@ -22,11 +22,16 @@ const (
 // outage is one server's.
 type outage struct{ since, unexplained time.Time }
 
+// stranded returns the servers that are down, and that the daemon can know should run.
+func (r *run) stranded() []string {
+	return slices.DeleteFunc(r.world.Stranded(), func(name string) bool { return r.world.StartedAtUnwatchedBoot(name, r.daemon().started) })
+}
+
 // checkExplained holds the daemon to promise 5: no server is down without a stated reason.
 func (r *run) checkExplained() {
 	now, down := time.Now(), map[string]*outage{}
 	var overdue []string
-	for _, name := range r.world.Stranded() {
+	for _, name := range r.stranded() {
 		down[name] = cmp.Or(r.down[name], &outage{since: now})
 		if now.Sub(down[name].since) > explainWithin && now.Sub(r.daemon().started) > explainWithin {
 			overdue = append(overdue, name)

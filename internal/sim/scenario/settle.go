@@ -189,7 +189,7 @@ func (r *run) unwell(status compute.Status, incidents []recovery.Incident) strin
 	case len(status.Relaxed) > 0 || slices.ContainsFunc(r.world.Groups(), func(g sim.Group) bool { return g.Relaxed }):
 		return "a group stays relaxed"
 	}
-	for _, name := range r.world.Stranded() {
+	for _, name := range r.stranded() {
 		s, _ := r.world.Server(name)
 		if m := latestMove(incidents, s.ID); !r.forgot && (m.Reason.Remedy == "" || m.Status != move.Failed) {
 			return fmt.Sprintf("%s stays down (%s, %s)", name, m.Status, m.Reason.Code)
