@@ -10,7 +10,9 @@ import (
 
 const (
 	// agentStarts is the least time from a kernel's first answer until nova-compute starts guests.
-	agentStarts = 10 * time.Second
+	agentStarts = 2 * time.Second
+	// listingWait is how long a source that has come on is left to boot while its servers are read.
+	listingWait = 2 * time.Second
 	// offFreshFor is how old a read of "off" may be when a fence begins on its word. After a hold it can be a minute old.
 	offFreshFor = 5 * time.Second
 )
@@ -27,7 +29,8 @@ func decideUnfenced(inc Incident, v View) Decision {
 	switch {
 	case inc.Order != nil && inc.Order.By != "" && !inc.Order.Force && !v.Host.Dark():
 		return wait(reason.New("listening", "waiting to see that the host is still silent"))
-	case inc.Order != nil && inc.Order.By == "" && inFlight(inc)+v.Inbound == 0 && !v.surveyFresh():
+	case inc.Order != nil && inc.Order.By == "" && inFlight(inc)+v.Inbound == 0 && !v.surveyFresh() &&
+		v.SurveyErr == nil && v.Now.Sub(inc.Order.At) < listingWait:
 		// Its boot harms no move, and what was queued may no longer need one.
 		return wait(reason.New("listing", "reading the host's servers"))
 	case inc.Order != nil:

@@ -151,6 +151,10 @@ func cameOn(inc Incident, v View) Decision {
 	inc.Proof = nil
 	if watched && inFlight(inc)+queued(inc)+v.Inbound > 0 {
 		inc.Order = &Order{At: v.Now, Until: v.Now.Add(orderLasts)}
+		if inFlight(inc)+v.Inbound == 0 {
+			// Its boot harms no move, so nothing is risked past the time in which it could have booted unheard.
+			inc.Order.Until = stopped.Add(watchedWithin)
+		}
 		return enter(inc, v, Fencing, reason.New("came-on", "the host came on while its servers were moving; fencing it again"))
 	}
 	return enter(inc, v, Rejoining, reason.New("came-on", "the host is on again"))
