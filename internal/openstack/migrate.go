@@ -68,7 +68,7 @@ func (c *Client) Migrations(ctx context.Context, source string, after int64) ([]
 	rows = slices.DeleteFunc(rows, func(r migrationRow) bool { return r.Type != typeLive && r.Type != typeCold })
 	return convert(rows, func(r migrationRow) inventory.Migration {
 		m := r.value()
-		m.Foreign = r.UserID != "" && r.UserID != tok.userID
+		m.Foreign = r.UserID != "" && tok.userID != "" && r.UserID != tok.userID
 		return m
 	}), nil
 }

@@ -77,8 +77,7 @@ func (e Env) trackMigration(m *Move, sv *Survey) {
 		m.set(e.Now, Moving, migrating(m.Method, s.Host))
 		e.followMigration(m, s, sv)
 	case s.Host != m.From:
-		m.Dest = s.Host
-		m.set(e.Now, Moved, reason.New(MovedByOthers, "someone else has moved it to %s", cmp.Or(s.Host, "the shelf")))
+		e.movedByOthers(m, s)
 	default:
 		e.classifyMigration(m, s)
 	}
@@ -86,6 +85,15 @@ func (e Env) trackMigration(m *Move, sv *Survey) {
 
 // MovedByOthers is the code of a job's server that left without its help.
 const MovedByOthers = "moved-by-others"
+
+func (e Env) movedByOthers(m *Move, s inventory.Server) {
+	why := reason.New(MovedByOthers, "someone else has moved it to %s", cmp.Or(s.Host, "the shelf"))
+	if s.State == inventory.Resized {
+		why = why.Fix("that is not confirmed yet; whoever moved it runs `openstack server resize confirm SERVER`, or `revert`")
+	}
+	m.Dest = s.Host
+	m.set(e.Now, Moved, why)
+}
 
 // immobile names what Nova cannot migrate while the guest runs.
 func immobile(s inventory.Server) string {
@@ -151,7 +159,12 @@ func (e Env) classifyMigration(m *Move, s inventory.Server) {
 // unconfirmed reports that our own cold migration of a server waits for its confirmation.
 func (sv *Survey) unconfirmed(m Move, s inventory.Server) bool {
 	records := sv.records(m)
-	return m.Method == ColdMigrate && s.State == inventory.Resized && m.Tracking.Accepted && (len(records) == 0 || !records[0].Foreign)
+	return m.resized(s) && len(records) > 0 && !records[0].Foreign && records[0].Status == "finished"
+}
+
+// resized reports that a server which we cold-migrate waits for a confirmation, though it may be of somebody's later resize.
+func (m Move) resized(s inventory.Server) bool {
+	return m.Method == ColdMigrate && m.Tracking.Accepted && s.State == inventory.Resized
 }
 
 // abortWait is how long Nova gets to end a migration after its timeout.
@@ -161,13 +174,17 @@ func (e Env) followMigration(m *Move, s inventory.Server, sv *Survey) {
 	t := &m.Tracking
 	records := sv.records(*m)
 	unconfirmed := sv.unconfirmed(*m, s)
-	switch under := unconfirmed || hasPrefix(s.Task, "migrating", "resize"); {
+	foreign := len(records) > 0 && records[0].Foreign
+	recordLags := m.resized(s) && !foreign && (len(records) == 0 || records[0].Open() || records[0].Status == "confirming")
+	switch under := unconfirmed || recordLags || hasPrefix(s.Task, "migrating", "resize"); {
 	case under && e.Now.Sub(t.SentAt) > e.Policy.Timeout+abortWait && (!unconfirmed || t.Nudges >= maxNudges):
 		e.settle(m, Failed, reason.New("stuck", "Nova has not ended its migration after %s", e.Policy.Timeout+abortWait).
 			Fix("see `openstack server migration list --server SERVER`, and nova-compute's log on both hosts"))
 	case under && !t.Aborted:
 		m.Reason = migrating(m.Method, m.Dest)
 	case under:
+	case s.Host != m.From && (foreign || s.State == inventory.Resized && len(records) > 0 && records[0].Failed()):
+		e.movedByOthers(m, s)
 	case s.Host != m.From:
 		t.ReadAt = time.Time{}
 		e.arrive(m, s, sv)
