@@ -137,6 +137,7 @@ func (w *World) beginSpawn(r *rebuild) {
 		w.checkRebuild(r)
 		w.log(h, "rebuild", s.spec.Name+" from "+r.source.name())
 		s.rebuilds++
+		s.rebuiltAt = w.now
 		s.revived = s.revived || r.action.actor == controller
 		s.power = guestMissing
 		w.save(s, s.state, taskRespawning)

@@ -54,16 +54,21 @@ func (w *World) Stranded() []string {
 	return names
 }
 
-// StartedAtUnwatchedBoot reports that a server's owner started it just before its host booted, earlier than watchedFrom.
-// An uptime is too coarse to tell that from a start just after the boot, and a power-off from inside.
-func (w *World) StartedAtUnwatchedBoot(name string, watchedFrom time.Time) (was bool) {
+// StartedJustBeforeBoot reports that a server's host booted between two times and is still up, and that its owner started
+// it shortly before. An uptime is too coarse to tell that from a start just after the boot, and a power-off from inside.
+func (w *World) StartedJustBeforeBoot(name string, from, to time.Time) (was bool) {
 	const coarse = 150 * time.Second
 	_ = w.onServer(name, func(s *server) error {
-		was = s.host != nil && s.host.bootedAt.Before(watchedFrom) && s.host.bootedAt.After(s.wishedAt) && s.host.bootedAt.Sub(s.wishedAt) < coarse && !s.wishedAt.IsZero()
+		if h := s.host; h != nil && h.alive() && h.bootedAt.After(from) && h.bootedAt.Before(to) {
+			was = h.bootedAt.After(s.wishedAt) && h.bootedAt.Sub(s.wishedAt) < coarse
+		}
 		return nil
 	})
 	return was
 }
+
+// overridden reports that the controller's rebuild started a guest after its owner's last word.
+func (s *server) overridden() bool { return s.revived && !s.wishedAt.After(s.rebuiltAt) }
 
 func (s *server) stranded() bool { return s.wish == wishRunning && !s.runs() }
 
@@ -293,7 +298,7 @@ func (w *World) noteStart(s *server, by caller) {
 	}
 	s.asked.Starts++
 	switch {
-	case by.raced(s.wishedAt), w.lostStops && s.revived:
+	case by.raced(s.wishedAt), w.lostStops && s.overridden():
 	case s.wish == wishStopped || s.wish == wishPaused:
 		w.violate(4, s.host, "%s is started, though its owner stopped it", s.spec.Name)
 	case s.staysDown() && !parked:
@@ -315,7 +320,7 @@ func (w *World) noteStop(s *server, by caller) {
 }
 
 func (w *World) checkInterruption(s *server, by caller, how string) {
-	if !by.raced(s.wishedAt) && (s.wish == wishRunning || s.wish == wishPaused && !s.revived) && s.runs() && !w.forcedStops {
+	if !by.raced(s.wishedAt) && (s.wish == wishRunning || s.wish == wishPaused && !s.overridden()) && s.runs() && !w.forcedStops {
 		w.violate(3, s.host, "%s is %s while it runs, and nobody asked for that", s.spec.Name, how)
 	}
 }

@@ -123,6 +123,7 @@ type server struct {
 	deleteUndone  bool // an evacuation wiped out its owner's delete
 	parked        bool // the controller stopped it while it ran
 	revived       bool // the controller rebuilt it, and nobody else has started it since
+	rebuiltAt     time.Time
 }
 
 type wish int

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"sync"
 	"time"
 
 	"lifeboat/internal/compute"
@@ -22,7 +23,9 @@ type daemon struct {
 	run     *run
 	started time.Time
 	ctx     context.Context
-	kill    context.CancelFunc
+	// kill returns when it was first called. unwatchedFrom is that time of the daemon before.
+	kill          func() time.Time
+	unwatchedFrom time.Time
 }
 
 // death is a kill at one of the points that Result.Steps counts. With forget, the store is deleted meanwhile.
@@ -36,14 +39,18 @@ type death struct {
 func (r *run) start(forget bool) error {
 	r.starting.Lock()
 	defer r.starting.Unlock()
+	d := &daemon{run: r, started: time.Now()}
 	if old := r.daemon(); old != nil {
-		old.kill()
+		d.unwatchedFrom = old.kill()
 	}
 	if forget {
 		r.store.clear()
 	}
-	d := &daemon{run: r, started: time.Now()}
-	d.ctx, d.kill = context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(context.Background())
+	d.ctx, d.kill = ctx, sync.OnceValue(func() time.Time {
+		cancel()
+		return time.Now()
+	})
 	settings, err := r.settings(d)
 	if err != nil {
 		return err

@@ -24,7 +24,8 @@ type outage struct{ since, unexplained time.Time }
 
 // stranded returns the servers that are down, and that the daemon can know should run.
 func (r *run) stranded() []string {
-	return slices.DeleteFunc(r.world.Stranded(), func(name string) bool { return r.world.StartedAtUnwatchedBoot(name, r.daemon().started) })
+	d := r.daemon()
+	return slices.DeleteFunc(r.world.Stranded(), func(name string) bool { return r.world.StartedJustBeforeBoot(name, d.unwatchedFrom, d.started) })
 }
 
 // checkExplained holds the daemon to promise 5: no server is down without a stated reason.
