@@ -191,6 +191,8 @@ func (p *planner) together(m Move, s inventory.Server, need placement.Need) choi
 			need = need.With(p.need(p.moves[i], member, nil))
 		case i >= 0 && p.Job == nil && !p.moves[i].WasRunning:
 			// A member that does not run is no reason to keep the others down.
+		case p.Job == nil && m.InFlight():
+			// The host stays off until this one has moved, so waiting for the other would keep both down.
 		default:
 			return choice{Fit: placement.Fit{Why: reason.New(placement.NoRoom, "its affinity group %s moves only as a whole, and member %s cannot move", group.Name, member.Name).
 				Fix("clear what keeps that member")}}
