@@ -19,6 +19,7 @@ import (
 	"lifeboat/e2e/simsite"
 	"lifeboat/internal/api"
 	"lifeboat/internal/compute"
+	"lifeboat/internal/sim"
 )
 
 type stage struct {
@@ -68,7 +69,26 @@ func (s *stage) play(ctx context.Context, round uint64, length time.Duration) er
 		})
 	}
 	group.Go(func() error { return s.sample(running) })
+	group.Go(func() error { return s.followRemedies(running) })
 	return group.Wait()
+}
+
+// followRemedies resets each running server that a returning destination marked ERROR, as the daemon's log asks.
+// Until then Nova would refuse to reboot it.
+func (s *stage) followRemedies(ctx context.Context) error {
+	for harness.Sleep(ctx, time.Second) == nil {
+		for _, server := range s.World.Servers() {
+			if server.State != sim.Error || server.Rebuilding || len(server.RunsOn) == 0 {
+				continue
+			}
+			if s.World.ResetState(server.Name, sim.Active) == nil { // or it has just been deleted
+				s.mu.Lock()
+				s.done["ERROR reset by the operator"]++
+				s.mu.Unlock()
+			}
+		}
+	}
+	return nil
 }
 
 // sample scrapes the daemon each second until ctx ends.
