@@ -66,6 +66,10 @@ func (e Env) newMove(s inventory.Server, sv *Survey, notBefore time.Time) Move {
 	// So does a stale request that an earlier destination finds in its queue, though the guest runs on here.
 	tried := (len(records) > 0 && !records[0].Landed() || rebuilding(s)) && s.Power != inventory.GuestShutdown
 	m.WasRunning = s.State == inventory.Active || s.State == inventory.Error && (s.Power == inventory.GuestRunning || tried)
+	// It has left this host before, and come back. A record that a dead destination left open then stays so for ever.
+	if i := slices.IndexFunc(records, inventory.Migration.Landed); i >= 0 && !rebuilding(s) {
+		m.Tracking.Base = records[i].ID
+	}
 	if notBefore.After(e.Now) {
 		m.Tracking.NotBefore = notBefore
 	}
