@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"net/http"
 	"os/user"
@@ -14,6 +13,7 @@ import (
 	"strconv"
 	"time"
 
+	"lifeboat/internal/compute"
 	"lifeboat/internal/reason"
 )
 
@@ -67,7 +67,7 @@ func (b badRequest) Error() string { return "bad request: " + string(b) }
 // parseLimit reads ?limit=, which is none if it is empty.
 func parseLimit(text string) (int, error) {
 	if text == "" {
-		return math.MaxInt, nil
+		return compute.AllPast, nil
 	}
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 0 {

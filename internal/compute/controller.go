@@ -61,7 +61,8 @@ type Controller struct {
 	polled  func(time.Duration, error)
 	clock   func() time.Time
 	started time.Time
-	blank   bool // the store knew no host, so it may have been lost
+	// blank is for a store that knew no host, and so may have been lost. See blankUntil.
+	blank bool
 
 	inbox   chan func()
 	done    chan struct{}

@@ -55,9 +55,7 @@ func (c *Controller) plan(env move.Env, changes []change, i int, known destinati
 		moves, ch.commands = move.Plan(env, src, known.get(c, h.survey.Room), others)
 	}
 	if c.frozen(env.Now, h).IsZero() {
-		if env.LateUntil = ch.incident.Adopted; c.blank && ch.incident.SilentAt.Before(c.started) {
-			env.LateUntil = c.started.Add(env.Policy.LateRequests)
-		}
+		env.LateUntil = c.lateRestartsUntil(ch.incident)
 		var more []move.Command
 		moves, more = move.Settle(env, moves, h.survey, work == recovery.Restart && h.surveyedBack)
 		ch.commands = append(ch.commands, more...)

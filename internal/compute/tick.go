@@ -148,7 +148,7 @@ func (c *Controller) decide(now time.Time) []change {
 func (c *Controller) track(env move.Env, h *host) {
 	h.tracked = true
 	if h.incident == nil {
-		h.unopened = move.Track(env, nil, h.survey, c.lateUntil(h))
+		h.unopened = move.Track(env, nil, h.survey, c.lateMovesUntil(h))
 		if h.outage != nil && !h.Dark() {
 			h.unopened = move.Recall(h.unopened, h.survey, h.outage.lastBeat, h.outage.booted)
 		}
@@ -158,24 +158,11 @@ func (c *Controller) track(env move.Env, h *host) {
 		return
 	}
 	inc := *h.incident
-	inc.Servers = move.Track(env, inc.Servers, h.survey, c.lateUntil(h))
+	inc.Servers = move.Track(env, inc.Servers, h.survey, c.lateMovesUntil(h))
 	if !inc.LastBeat.IsZero() {
 		inc.Servers, inc.LastBeat = move.Recall(inc.Servers, h.survey, inc.LastBeat, time.Time{}), time.Time{}
 	}
 	h.incident = &inc
-}
-
-// lateUntil returns how long a request for a host's servers may still arrive from a recovery whose records are lost.
-// One that had to keep an admin's disable reason has left no marker to adopt, only the host forced down.
-func (c *Controller) lateUntil(h *host) time.Time {
-	inc := h.incident
-	switch {
-	case inc != nil && (inc.ForcedDown || !inc.Adopted.IsZero()):
-		return inc.Adopted
-	case c.blank && h.flags().ForcedDown:
-		return c.started.Add(c.settings.Policy.Move.LateRequests)
-	}
-	return time.Time{}
 }
 
 // incidentOf returns a host's open incident, or a new one if the host calls for it.

@@ -193,7 +193,7 @@ func nextMarker(links []pageLink) (string, error) {
 	return "", nil
 }
 
-// follow calls read for each page of r. It returns the marker of the next page, or none to stop.
+// follow calls read for each page of r, until that returns no marker of a next one.
 func follow(r request, read func() (next string, err error)) error {
 	for seen := map[string]bool{}; ; {
 		next, err := read()

@@ -29,9 +29,9 @@ func decideUnfenced(inc Incident, v View) Decision {
 	switch {
 	case inc.Order != nil && inc.Order.By != "" && !inc.Order.Force && !v.Host.Dark():
 		return wait(reason.New("listening", "waiting to see that the host is still silent"))
-	case inc.Order != nil && inc.Order.By == "" && inFlight(inc)+v.Inbound == 0 && !v.surveyFresh() &&
+	case inc.Order != nil && inc.Order.By == "" && !v.bootHarmsAMove(inc) && !v.surveyFresh() &&
 		v.SurveyErr == nil && v.Now.Sub(inc.Order.At) < listingWait:
-		// Its boot harms no move, and what was queued may no longer need one.
+		// What was queued may no longer need a move.
 		return wait(reason.New("listing", "reading the host's servers"))
 	case inc.Order != nil:
 		return fenceNow(inc, v)
@@ -101,8 +101,11 @@ func (v View) worthFencing(inc Incident) bool {
 }
 
 func (v View) helpsAServer(inc Incident) bool {
-	return v.Inbound > 0 || inFlight(inc) > 0 || move.Count(inc.Servers, move.Move.Movable) > 0
+	return v.bootHarmsAMove(inc) || move.Count(inc.Servers, move.Move.Movable) > 0
 }
+
+// bootHarmsAMove reports that a move from the host, or to it, could still be carried out.
+func (v View) bootHarmsAMove(inc Incident) bool { return inFlight(inc) > 0 || v.Inbound > 0 }
 
 func fenceNow(inc Incident, v View) Decision {
 	const confirm = "once you are sure that it is off, run `lifeboat host confirm-off %s`"

@@ -149,10 +149,10 @@ func cameOn(inc Incident, v View) Decision {
 	// A host that came on at a time unknown may be running guests by now.
 	watched := v.Now.Sub(stopped) <= watchedWithin && !v.Host.Heartbeat.Last().After(inc.Proof.At)
 	inc.Proof = nil
-	if watched && inFlight(inc)+queued(inc)+v.Inbound > 0 {
+	if watched && (v.bootHarmsAMove(inc) || queued(inc) > 0) {
 		inc.Order = &Order{At: v.Now, Until: v.Now.Add(orderLasts)}
-		if inFlight(inc)+v.Inbound == 0 {
-			// Its boot harms no move, so nothing is risked past the time in which it could have booted unheard.
+		if !v.bootHarmsAMove(inc) {
+			// Nothing is risked past the time in which it could have booted unheard.
 			inc.Order.Until = stopped.Add(watchedWithin)
 		}
 		return enter(inc, v, Fencing, reason.New("came-on", "the host came on while its servers were moving; fencing it again"))
